@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.24)
+
+file(STRINGS include/stepwatch/version.hpp version_line REGEX "version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" stepwatch_version "${version_line}")
+project(stepwatch VERSION ${stepwatch_version} LANGUAGES CXX)
+
+option(STEPWATCH_BUILD_CLI "Build the stepwatch command" ${PROJECT_IS_TOP_LEVEL})
+option(STEPWATCH_BUILD_PYTHON "Build the Python extension" OFF)
+option(STEPWATCH_BUILD_TESTS "Build the C++ tests" OFF)
+option(STEPWATCH_BUILD_EXAMPLES "Build the C++ examples" OFF)
+option(STEPWATCH_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
+option(STEPWATCH_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+stepwatch_glob(library_sources src/support src/metrics src/formats src/exchange src/sinks src/record)
+add_library(stepwatch STATIC ${library_sources})
+add_library(stepwatch::stepwatch ALIAS stepwatch)
+stepwatch_internal_target(stepwatch)
+target_compile_features(stepwatch PUBLIC cxx_std_20)
+target_include_directories(stepwatch PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(stepwatch PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+if(STEPWATCH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,26 @@
+# Helpers shared by every target of this project.
+
+# Sets `out` to the C++ sources under the given directories.
+function(stepwatch_glob out)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(${out} ${sources} PARENT_SCOPE)
+endfunction()
+
+# The language level and warnings of all code here.
+function(stepwatch_target target)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  # GCC 12 reports overlaps inside std::string that cannot happen (GCC bug 105329).
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${STEPWATCH_WERROR}>:-Werror>)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
+# As above, with access to the private headers and their dependencies.
+function(stepwatch_internal_target target)
+  stepwatch_target(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:stepwatch_dependencies>)
+endfunction()

@@ -1,0 +1,100 @@
+// A training run and its phases.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "stepwatch/options.hpp"
+#include "stepwatch/state.hpp"
+#include "stepwatch/values.hpp"
+
+namespace stepwatch {
+
+namespace detail {
+class Engine;
+struct Access;
+}  // namespace detail
+
+/// A stretch of the training thread's time. It ends at `end` or when it goes out of scope, and
+/// must not outlive its run.
+class Phase {
+ public:
+  Phase(Phase&& other) noexcept;
+  Phase& operator=(Phase&& other) noexcept;
+  ~Phase();
+
+  /// One batch of values, logged under the phase's name when it ends.
+  void add(const Values& values, std::span<const Extra> more = {});
+  /// Ends the phase. Further calls do nothing.
+  void end();
+  /// Waits for the record of a phase that has ended. There is none if the phase neither pauses
+  /// nor has values, or after `timeout_s`.
+  std::optional<Record> result() const;
+
+ private:
+  friend class Run;
+  Phase(detail::Engine* engine, std::uint8_t slot) : engine_(engine), slot_(slot) {}
+
+  detail::Engine* engine_;
+  std::int64_t ticket_ = 0;  // Names the record, once the phase has ended.
+  std::uint8_t slot_;
+  bool open_ = true;
+};
+
+/// Records one rank of one attempt. Call it from one thread at a time.
+///
+/// A wrong argument throws std::invalid_argument and records nothing. A call after `close` throws
+/// std::logic_error. In a forked child every call does nothing.
+class Run {
+ public:
+  /// Throws std::system_error if the directory cannot be written or this rank is already live.
+  explicit Run(Options options);
+  Run(Run&&) noexcept;
+  Run& operator=(Run&&) noexcept;
+  ~Run();
+
+  /// One micro-batch of the current step. `more` holds extras that are named at run time.
+  void add(const Values& values, std::span<const Extra> more = {});
+  /// As `add`, then ends the step.
+  void step(const Values& values = {}, std::span<const Extra> more = {});
+  /// Begins a phase. `pause` says whether it stops training time; built-in names need none.
+  [[nodiscard]] Phase phase(std::string_view name, std::optional<bool> pause = std::nullopt);
+  /// A record of plain values outside any interval, by default at the last step.
+  void log(std::span<const Extra> values, std::optional<std::int64_t> step = std::nullopt);
+  void log(std::initializer_list<Extra> values, std::optional<std::int64_t> step = std::nullopt) {
+    log(std::span(values.begin(), values.size()), step);
+  }
+
+  /// The number of the last step.
+  std::int64_t steps() const;
+  /// The latest record.
+  std::optional<Record> last() const;
+  /// Step and seconds of the latest 10,000 finished "step"s, "data" waits, or any phase.
+  std::vector<std::pair<std::int64_t, double>> history(std::string_view name) const;
+
+  std::optional<double> flops_per_token() const;
+  void set_flops_per_token(std::optional<double> flops);
+  /// The peak FLOP/s of one device that MFU is taken against.
+  std::optional<double> peak_flops() const;
+  void set_peak_flops(std::optional<double> flops);
+
+  /// Waits for the steps so far, and returns what a checkpoint should keep. Never a collective.
+  State state_dict();
+  /// Goes on from a saved state. Call it before the first step.
+  void load_state_dict(const State& state);
+  /// Waits until everything recorded so far has reached the journal and the sinks.
+  void flush();
+  /// Ends the last interval and stops. Further calls do nothing.
+  void close();
+
+ private:
+  friend struct detail::Access;
+  std::unique_ptr<detail::Engine> engine_;
+};
+
+}  // namespace stepwatch

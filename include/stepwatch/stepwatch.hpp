@@ -1,0 +1,7 @@
+// stepwatch: telemetry for model-training loops.
+#pragma once
+
+#include "stepwatch/flops.hpp"
+#include "stepwatch/load.hpp"
+#include "stepwatch/run.hpp"
+#include "stepwatch/version.hpp"

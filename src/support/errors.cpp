@@ -1,0 +1,14 @@
+#include "support/errors.hpp"
+
+#include <unistd.h>
+
+#include "support/file.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+
+void print_warning(std::string_view message) {
+  write_some(STDERR_FILENO, "stepwatch: " + printable(message) + "\n");
+}
+
+}  // namespace stepwatch::detail

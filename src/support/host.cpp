@@ -1,0 +1,42 @@
+#include "support/host.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+
+namespace stepwatch::detail {
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one.
+  return value != nullptr ? value : "";
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+std::vector<std::string> command_line() {
+  std::vector<std::string> words;
+  std::ifstream file("/proc/self/cmdline");
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  return words;
+}
+
+std::optional<std::int64_t> resident_bytes() {
+  std::ifstream file("/proc/self/statm");
+  std::int64_t size_pages = 0;
+  std::int64_t resident_pages = 0;
+  if (!(file >> size_pages >> resident_pages)) return std::nullopt;
+  return resident_pages * ::sysconf(_SC_PAGESIZE);
+}
+
+std::int64_t random_id() {
+  std::random_device source;
+  return static_cast<std::int64_t>((std::uint64_t{source()} << 32 | source()) >> 1 | 1);
+}
+
+}  // namespace stepwatch::detail
