@@ -1,0 +1,120 @@
+#include "sinks/tensorboard.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <optional>
+#include <vector>
+
+#include "formats/event.hpp"
+#include "sinks/buffered_file.hpp"
+#include "support/host.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+double event_time_now() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// TensorBoard reads a directory's files in the order of their names, so the seconds in a new name
+// exceed those in every other, whatever this host's clock says.
+std::filesystem::path next_event_file(const std::filesystem::path& directory,
+                                      std::int64_t attempt) {
+  constexpr std::string_view prefix = "events.out.tfevents.";
+  constexpr std::size_t digits = 10;
+  auto seconds = static_cast<std::int64_t>(event_time_now());
+  for (const auto& entry : std::filesystem::directory_iterator(directory)) {
+    const std::string name = entry.path().filename().string();
+    if (!name.starts_with(prefix)) continue;
+    const std::string stamp = name.substr(prefix.size(), digits);
+    std::int64_t taken = 0;
+    std::from_chars(stamp.data(), stamp.data() + stamp.size(), taken);
+    seconds = std::max(seconds, taken + 1);
+  }
+  return directory /
+         fmt::format("{}{:0{}}.{}.{}.{}", prefix, seconds, digits, host_name(), getpid(), attempt);
+}
+
+// JSON with a line for each member, as an indented Markdown code block, which no text can end.
+std::string json_as_code_block(std::string_view json) {
+  std::string block = "    ";
+  std::size_t depth = 0;
+  bool quoted = false;
+  bool escaped = false;
+  const auto new_line = [&] { block.append("\n    ").append(2 * depth, ' '); };
+  for (const char byte : json) {
+    if (quoted) {
+      block += byte;
+      quoted = escaped || byte != '"';
+      escaped = !escaped && byte == '\\';
+    } else if (static_cast<unsigned char>(byte) > ' ') {
+      if ((byte == '}' || byte == ']') && depth > 0) {
+        --depth;
+        new_line();
+      }
+      block += byte;
+      quoted = byte == '"';
+      if (byte == ':') block += ' ';
+      if (byte == '{' || byte == '[') ++depth;
+      if (byte == '{' || byte == '[' || byte == ',') new_line();
+    }
+  }
+  return block;
+}
+
+class TensorBoardSink final : public Sink {
+ public:
+  void open(const RunInfo& info) override {
+    auto directory = info.dir / "tb";
+    if (info.all_ranks) directory /= fmt::format("rank_{}", info.rank);
+    make_directories(directory);
+    file_.emplace(File(next_event_file(directory, info.attempt), File::Mode::create_new));
+    const double now = event_time_now();
+    append_version_event(file_->pending(), now);
+    if (!info.config.empty() && info.config != "{}") {
+      append_text_event(file_->pending(), now, 0, "config", json_as_code_block(info.config));
+    }
+  }
+
+  // One of TensorBoard's loaders ignores a run's first START, so the first attempt writes one too.
+  void first_step(std::int64_t step, double /*seconds*/) override {
+    append_start_event(file_.value().pending(), event_time_now(), step);
+  }
+
+  void write(const Record& record) override {
+    // Other records share their step with an interval, and a tag has one point a step.
+    const bool interval = record.kind == Record::Kind::interval;
+    scalars_.clear();
+    if (interval) scalars_.push_back({"attempt", static_cast<double>(record.attempt)});
+    for (const auto& [key, value] : record.fields) {
+      if (interval || (key != "steps" && key != "ranks" && key != "attempt")) {
+        scalars_.push_back({key, to_double(value)});
+      }
+    }
+    if (scalars_.empty()) return;
+    append_scalars_event(file_.value().room(), record.time, record.step, scalars_);
+  }
+
+  void flush() override {
+    if (file_) file_->flush();
+  }
+
+  void close() override {
+    flush();
+    file_.reset();
+  }
+
+ private:
+  std::optional<BufferedFile> file_;
+  std::vector<EventScalar> scalars_;  // Kept between records only for its memory.
+};
+
+}  // namespace
+
+std::shared_ptr<Sink> make_tensorboard_sink() { return std::make_shared<TensorBoardSink>(); }
+
+}  // namespace stepwatch::detail
