@@ -21,6 +21,8 @@ endfunction()
 # As above, with access to the private headers and their dependencies.
 function(stepwatch_internal_target target)
   stepwatch_target(${target})
+  # Times read from a file can be anything; their sums must wrap rather than be undefined.
+  target_compile_options(${target} PRIVATE -fwrapv)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:stepwatch_dependencies>)
 endfunction()

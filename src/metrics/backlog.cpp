@@ -1,0 +1,57 @@
+#include "metrics/backlog.hpp"
+
+#include <algorithm>
+
+namespace stepwatch::detail {
+
+void Backlog::push(const Event& event) {
+  if (size_ == ring_.size()) {
+    std::rotate(ring_.begin(), ring_.begin() + static_cast<std::ptrdiff_t>(first_), ring_.end());
+    first_ = 0;
+    ring_.resize(std::max<std::size_t>(16, 2 * size_));
+  }
+  Held& held = ring_[(first_ + size_++) & (ring_.size() - 1)];
+  held.event = event;
+  held.completion = {};
+  held.items.assign(event.items.begin(), event.items.end());
+  held.text = event.text;
+  held.resolved = 0;
+}
+
+Item* Backlog::awaited() {
+  if (empty()) return nullptr;
+  Held& held = ring_[first_];
+  for (; held.resolved < held.items.size(); ++held.resolved) {
+    if (held.items[held.resolved].type == Item::Type::pending) return &held.items[held.resolved];
+  }
+  return nullptr;
+}
+
+void Backlog::resolve(const Event& ready) {
+  Item& item = *awaited();
+  const std::uint32_t id = item.key;
+  const Item* value = ready.find(ReadyKey::value);
+  item = value != nullptr && value->has_value() ? *value : Item{};
+  item.key = id;
+
+  Completion& completion = ring_[first_].completion;
+  completion.given_up |= ready.flag;
+  if (!ready.flag && ready.time_ns >= completion.time_ns) {
+    completion.time_ns = ready.time_ns;
+    completion.uncertainty_ns = ready.integer(ReadyKey::uncertainty_ns).value_or(0);
+  }
+}
+
+Backlog::Held& Backlog::front() {
+  Held& held = ring_[first_];
+  held.event.items = held.items;
+  held.event.text = held.text;
+  return held;
+}
+
+void Backlog::pop() {
+  first_ = (first_ + 1) & (ring_.size() - 1);
+  --size_;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,48 @@
+// Holds the host's events back until their values are ready, and hands them on in order.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "metrics/event.hpp"
+
+namespace stepwatch::detail {
+
+/// What the completions of one event's values said.
+struct Completion {
+  std::int64_t time_ns = 0;  ///< When the last of them was ready.
+  std::int64_t uncertainty_ns = 0;
+  bool given_up = false;  ///< One never was, so the time is not known.
+};
+
+class Backlog {
+ public:
+  struct Held {
+    Event event;
+    Completion completion;
+    std::vector<Item> items;
+    std::string text;
+    std::size_t resolved = 0;  ///< No item before this one is pending.
+  };
+
+  bool empty() const { return size_ == 0; }
+  std::size_t size() const { return size_; }
+
+  void push(const Event& event);
+  /// The oldest pending item of the first event, or null if it has none left.
+  Item* awaited();
+  /// Gives the awaited item its value from a `ready` event.
+  void resolve(const Event& ready);
+  /// The first event. It is valid until the next `push` or `pop`.
+  Held& front();
+  void pop();
+
+ private:
+  // A ring whose entries keep their memory. Its size is a power of two.
+  std::vector<Held> ring_;
+  std::size_t first_ = 0;
+  std::size_t size_ = 0;
+};
+
+}  // namespace stepwatch::detail

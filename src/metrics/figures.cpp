@@ -1,0 +1,227 @@
+#include "metrics/figures.hpp"
+
+#include <algorithm>
+#include <compare>
+#include <map>
+
+namespace stepwatch::detail {
+namespace {
+
+// A figure that each rank has for itself, and so has a /local and a /max.
+struct Figure {
+  enum What : std::uint8_t {
+    loss,
+    perplexity,
+    bpb,
+    tokens,
+    samples,
+    bytes,
+    step_s,
+    span_s,
+    extra,
+    // The /global of the rest is the mean over the ranks that have it,
+    data_wait_s,
+    data_stall_s,
+    memory,
+    // or over all ranks.
+    warmup_s,
+    gc_s,
+    compile_s,
+    phase_s,
+  };
+  What what;
+  std::uint32_t id = 0;
+
+  auto operator<=>(const Figure&) const = default;
+};
+
+constexpr std::array<std::string_view, Figure::phase_s + 1> figure_names = {
+    "loss", "perplexity",  "bpb",          "tokens",  "samples",  "bytes", "step_s",    "phase_s",
+    "",     "data_wait_s", "data_stall_s", "memory/", "warmup_s", "gc_s",  "compile_s", "phase_s/"};
+
+constexpr std::array<std::string_view, MemoryKey::count> memory_names = {
+    "host_bytes", "device_bytes", "device_peak_bytes", "device_reserved_bytes",
+    "device_capacity_bytes"};
+
+// Appends fields to a record, under its phase's name if it has one.
+class FieldWriter {
+ public:
+  FieldWriter(Record& record, const Vocabulary& names) : record_(record), names_(names) {}
+
+  void put(std::string_view quantity, std::string_view scope, Number value,
+           std::string_view detail = {}) {
+    std::string& name = record_.fields.emplace_back(std::string(), value).key;
+    name.reserve(record_.phase.size() + quantity.size() + detail.size() + scope.size() + 1);
+    if (!record_.phase.empty()) name.append(record_.phase).append("/");
+    name.append(quantity).append(detail).append(scope);
+  }
+
+  void put(Figure figure, std::string_view scope, Number value) {
+    std::string_view detail;
+    if (figure.what == Figure::extra) detail = names_.keys.text(figure.id);
+    if (figure.what == Figure::phase_s) detail = names_.phases.text(figure.id);
+    if (figure.what == Figure::memory) detail = memory_names[figure.id];
+    put(figure_names[figure.what], scope, value, detail);
+  }
+
+  auto scoped(std::string_view scope) {
+    return [this, scope](Figure figure, Number value) { put(figure, scope, value); };
+  }
+
+ private:
+  Record& record_;
+  const Vocabulary& names_;
+};
+
+double per_step(std::int64_t time_ns, std::int64_t steps) {
+  return seconds(time_ns) / static_cast<double>(steps);
+}
+
+// The figures that follow from sums alone, be they one rank's or the job's.
+void visit_sums(const Tally& tally, Summary::Kind kind, std::int64_t train_ns,
+                std::int64_t timed_steps, const auto& visit) {
+  if (const auto loss = tally.mean_loss()) {
+    visit({Figure::loss}, *loss);
+    if (kind == Summary::Kind::phase && tally.per_token)
+      visit({Figure::perplexity}, std::exp(*loss));
+  }
+  if (const auto bits = tally.bits_per_byte()) visit({Figure::bpb}, *bits);
+  if (const auto count = tally.work.tokens.known()) visit({Figure::tokens}, *count);
+  if (const auto count = tally.work.samples.known()) visit({Figure::samples}, *count);
+  if (const auto count = tally.work.bytes.known()) visit({Figure::bytes}, *count);
+  if (kind == Summary::Kind::phase) visit({Figure::span_s}, seconds(train_ns));
+  if (timed_steps > 0) visit({Figure::step_s}, per_step(train_ns, timed_steps));
+  for (const Reduced& extra : tally.extras) visit({Figure::extra, extra.key}, extra.value());
+}
+
+void visit_times(const Summary& rank, const auto& visit) {
+  if (rank.wait_ns && rank.timed_steps > 0) {
+    visit({Figure::data_wait_s}, per_step(*rank.wait_ns, rank.timed_steps));
+    visit({Figure::data_stall_s}, per_step(rank.stall_ns, rank.timed_steps));
+  }
+  if (rank.warmup_ns) visit({Figure::warmup_s}, seconds(*rank.warmup_ns));
+  if (rank.gc_ns) visit({Figure::gc_s}, seconds(*rank.gc_ns));
+  if (rank.compile_ns) visit({Figure::compile_s}, seconds(*rank.compile_ns));
+  for (const PhaseTime& time : rank.phases)
+    visit({Figure::phase_s, time.name}, seconds(time.time_ns));
+  for (std::uint32_t what = 0; what < MemoryKey::count; ++what) {
+    if (rank.memory_bytes[what]) visit({Figure::memory, what}, *rank.memory_bytes[what]);
+  }
+}
+
+void visit_rank(const Summary& rank, const auto& visit) {
+  visit_sums(rank.tally, rank.kind, rank.train_ns, rank.timed_steps, visit);
+  visit_times(rank, visit);
+}
+
+void put_spread(FieldWriter& out, const Group& group) {
+  struct Spread {
+    Number highest;
+    Sum sum;
+    std::int64_t ranks = 0;
+  };
+  std::map<Figure, Spread> spreads;
+  for (const Summary* rank : group.ranks) {
+    visit_rank(*rank, [&](Figure figure, Number value) {
+      Spread& spread = spreads[figure];
+      const double real = to_double(value);
+      if (spread.ranks++ == 0 || value > spread.highest || std::isnan(real)) spread.highest = value;
+      spread.sum.add(real);
+    });
+  }
+  for (const auto& [figure, spread] : spreads) {
+    if (figure.what < Figure::data_wait_s) continue;
+    const auto ranks = figure.what < Figure::warmup_s ? spread.ranks : std::ssize(group.ranks);
+    const double mean = spread.sum.value() / static_cast<double>(ranks);
+    const Number whole = static_cast<std::int64_t>(std::llround(mean));
+    out.put(figure, "/global", figure.what == Figure::memory ? whole : Number(mean));
+  }
+  for (const auto& [figure, spread] : spreads) out.put(figure, "/max", spread.highest);
+}
+
+void put_rates(FieldWriter& out, const Pool& all, bool phase) {
+  if (!all.whole || all.train_ns <= 0 || all.devices <= 0) return;
+  const Work& work = phase ? all.tally.work : all.timed_work;
+  const double time = seconds(all.train_ns);
+  const auto devices = static_cast<double>(all.devices);
+  const auto put = [&](std::string_view name, const Count& count) {
+    if (!count.known()) return;
+    const auto sum = static_cast<double>(count.sum);
+    out.put(name, "/global", sum / time);
+    out.put(name, "/device", sum / time / devices);
+    if (!phase) out.put(name, "/overall", sum / seconds(all.wall_ns));
+  };
+  put("tokens_per_s", work.tokens);
+  put("samples_per_s", work.samples);
+  put("bytes_per_s", work.bytes);
+  if (const auto flops = work.known_flops(); flops && !phase) {
+    out.put("tflops", "/device", *flops / time / devices / 1e12);
+    if (all.peak_flops > 0.0) out.put("mfu", "/global", *flops / time / *all.peak_flops);
+  }
+}
+
+void put_totals(FieldWriter& out, const Pool& all) {
+  if (const auto tokens = all.total_work.tokens.known()) out.put("tokens", "/total", *tokens);
+  if (const auto flops = all.total_work.known_flops()) out.put("flops", "/total", *flops);
+  if (all.total_train_ns) out.put("train_s", "/total", seconds(*all.total_train_ns));
+}
+
+}  // namespace
+
+Record global_record(const Group& group, const Job& job, const Resume& base,
+                     const Vocabulary& names) {
+  const Summary& first = *group.ranks.front();
+  const bool phase = first.kind == Summary::Kind::phase;
+  const Pool all = pool(group, job, base);
+  Record record{.kind = phase ? Record::Kind::phase : Record::Kind::interval,
+                .step = all.step,
+                .time = seconds(all.unix_ns),
+                .phase = phase ? names.phases.text(first.phase) : ""};
+  record.fields.reserve(24 + all.tally.extras.size());
+  if (!phase) record.fields.push_back({"steps", all.steps});
+  record.fields.push_back({"ranks", static_cast<std::int64_t>(group.ranks.size())});
+
+  FieldWriter out(record, names);
+  // Ranks that lost different steps have no common training time.
+  const bool timed = job.world_size == 1 || std::ranges::none_of(group.ranks, &Summary::gapped);
+  visit_sums(all.tally, first.kind, all.train_ns, timed ? all.timed_steps : 0,
+             out.scoped("/global"));
+  if (all.timed_steps > 0) out.put("step_s", "/worst", seconds(all.worst_ns));
+  put_rates(out, all, phase);
+  if (!phase) put_totals(out, all);
+  if (all.tally.nonfinite > 0) out.put("nonfinite", "/global", all.tally.nonfinite);
+  if (all.tally.failed > 0) out.put("failed", "/global", all.tally.failed);
+  if (all.dropped > 0) out.put("dropped", "/global", all.dropped);
+  if (job.world_size == 1) {
+    visit_times(first, out.scoped("/global"));
+  } else {
+    put_spread(out, group);
+  }
+  return record;
+}
+
+void add_local_figures(Record& record, const Summary& summary, const Vocabulary& names) {
+  FieldWriter out(record, names);
+  visit_rank(summary, out.scoped("/local"));
+}
+
+bool is_builtin_key(std::string_view name) {
+  for (const std::string_view scope :
+       {"/global", "/local", "/max", "/total", "/device", "/overall", "/worst", "/fine"}) {
+    if (name.ends_with(scope)) {
+      name.remove_suffix(scope.size());
+      break;
+    }
+  }
+  constexpr std::array<std::string_view, 16> others = {
+      "step",      "steps",  "attempt", "time",         "ranks",         "phase",
+      "nonfinite", "failed", "dropped", "tokens_per_s", "samples_per_s", "bytes_per_s",
+      "tflops",    "mfu",    "flops",   "train_s"};
+  const auto among = [](const auto& list, std::string_view word) {
+    return std::ranges::find(list, word) != list.end();
+  };
+  return among(others, name) || among(figure_names, name) || name.starts_with("phase_s/") ||
+         (name.starts_with("memory/") && among(memory_names, name.substr(7)));
+}
+
+}  // namespace stepwatch::detail

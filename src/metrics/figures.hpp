@@ -1,0 +1,20 @@
+// Divides sums into the figures of a record, and names them.
+#pragma once
+
+#include <string_view>
+
+#include "metrics/pool.hpp"
+
+namespace stepwatch::detail {
+
+/// The job's record of an interval or a phase: everything but the /local keys and the attempt.
+Record global_record(const Group& group, const Job& job, const Resume& base,
+                     const Vocabulary& names);
+
+/// Adds the /local keys of one rank of several.
+void add_local_figures(Record& record, const Summary& summary, const Vocabulary& names);
+
+/// Whether an extra of this name could be taken for a built-in key.
+bool is_builtin_key(std::string_view name);
+
+}  // namespace stepwatch::detail

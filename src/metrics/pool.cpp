@@ -1,0 +1,123 @@
+#include "metrics/pool.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace stepwatch::detail {
+namespace {
+
+// The work of several ranks, with the same data counted once.
+class PooledWork {
+ public:
+  explicit PooledWork(const Job& job) : job_(job) {}
+
+  void add(const Work& work) {
+    ++ranks_;
+    const bool same_data = job_.counts == Counts::global;
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      const Count& count = work.*Work::counts[i];
+      sums_[i] = same_data ? std::max<Wide>(sums_[i], count.sum) : sums_[i] + count.sum;
+      (work_.*Work::counts[i]).add({0, count.given, count.unknown});
+    }
+    if (!same_data) {
+      work_.flops.add(work.flops);
+    } else if (work.flops.value() > work_.flops.value()) {
+      work_.flops = work.flops;
+    }
+    work_.has_flops |= work.has_flops;
+  }
+
+  // Which ranks share their data is not known, so whole groups of them must have reported, or
+  // (for a phase) no more than one group.
+  Work result(bool complete) const {
+    const int size = job_.counts == Counts::global ? 1 : job_.model_parallel_size;
+    const int replicas = std::min(size, ranks_);
+    if (size > 1 && (!complete || ranks_ % replicas != 0)) return Work::unknown();
+    Work work = work_;
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      const Wide sum = replicas == 1 ? sums_[i] : (sums_[i] + replicas / 2) / replicas;
+      Count& count = work.*Work::counts[i];
+      count.sum = static_cast<std::int64_t>(sum);
+      count.unknown |= sum > std::numeric_limits<std::int64_t>::max();
+    }
+    work.flops.scale(1.0 / replicas);
+    return work;
+  }
+
+ private:
+  __extension__ using Wide = __int128;
+
+  const Job& job_;
+  int ranks_ = 0;
+  std::array<Wide, Work::counts.size()> sums_{};
+  Work work_;
+};
+
+void pool_totals(Pool& out, const Group& group, const Job& job, const Resume& base) {
+  PooledWork work(job);
+  std::int64_t wall_ns = 0;
+  std::int64_t pause_ns = 0;
+  const auto add = [&](const Totals& totals) {
+    work.add(totals.work);
+    wall_ns = std::max(wall_ns, totals.wall_ns);
+    pause_ns = std::max(pause_ns, totals.pause_ns);
+  };
+  for (const Summary* rank : group.ranks) add(rank->totals);
+  for (const Totals* totals : group.ended) add(*totals);
+  const bool known = group.complete || job.counts == Counts::global;
+  out.total_work = known ? work.result(true) : Work::unknown();
+  out.total_work.add(base.work);
+  if (base.train_ns && group.complete) out.total_train_ns = *base.train_ns + wall_ns - pause_ns;
+}
+
+}  // namespace
+
+Pool pool(const Group& group, const Job& job, const Resume& base) {
+  Pool out;
+  PooledWork work(job);
+  PooledWork timed_work(job);
+  std::int64_t pause_ns = 0;
+  out.whole = group.complete;
+  out.peak_flops = 0;
+  for (const Summary* rank : group.ranks) {
+    out.tally.merge(rank->tally);
+    work.add(rank->tally.work);
+    timed_work.add(rank->timed_work);
+    out.step = std::max(out.step, rank->step);
+    out.steps = std::max(out.steps, rank->steps);
+    out.timed_steps = std::max(out.timed_steps, rank->timed_steps);
+    out.unix_ns = std::max(out.unix_ns, rank->unix_ns);
+    out.dropped += rank->dropped;
+    out.wall_ns = std::max(out.wall_ns, rank->train_ns + rank->pause_ns);
+    pause_ns = std::max(pause_ns, rank->pause_ns);
+    out.worst_ns = std::max(out.worst_ns, rank->worst_ns);
+    out.devices += rank->devices;
+    out.whole &= !rank->gapped;
+    if (!rank->peak_flops) out.peak_flops.reset();
+    if (out.peak_flops) *out.peak_flops += *rank->peak_flops * static_cast<double>(rank->devices);
+  }
+  out.train_ns = out.wall_ns - pause_ns;
+  out.tally.work = work.result(group.complete);
+  out.timed_work = timed_work.result(group.complete);
+
+  const Summary& first = *group.ranks.front();
+  if (first.kind == Summary::Kind::phase) return out;
+  // Weights count replicas once so that they can join those of another attempt's layout.
+  const int replicas =
+      job.counts == Counts::global ? static_cast<int>(group.ranks.size()) : job.model_parallel_size;
+  if (replicas > 1) out.tally.scale_weights(1.0 / replicas);
+  if (first.ordinal == 0 && base.open_steps > 0) {
+    out.tally.merge(base.open);
+    out.steps += base.open_steps;
+  }
+  pool_totals(out, group, job, base);
+  return out;
+}
+
+Resume resume_from(const Group& group, const Job& job, const Resume& base) {
+  Pool all = pool(group, job, base);
+  if (!group.complete) return {all.step, all.total_work, std::nullopt, 0, {}};
+  return {all.step, all.total_work, all.total_train_ns, all.steps, std::move(all.tally)};
+}
+
+}  // namespace stepwatch::detail

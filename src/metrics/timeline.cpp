@@ -1,0 +1,266 @@
+#include "metrics/timeline.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace stepwatch::detail {
+namespace {
+
+bool comes_from_host(Event::Kind kind) {
+  using enum Event::Kind;
+  return kind <= settings || kind == restore || kind == close;
+}
+
+bool has_pending(const Event& event) {
+  return std::ranges::any_of(event.items,
+                             [](const Item& item) { return item.type == Item::Type::pending; });
+}
+
+}  // namespace
+
+void add_phase_time(std::vector<PhaseTime>& times, const PhaseTime& more) {
+  for (PhaseTime& time : times) {
+    if (time.name == more.name && time.pause == more.pause) {
+      time.time_ns += more.time_ns;
+      return;
+    }
+  }
+  times.push_back(more);
+}
+
+void Timeline::apply(const Event& event) {
+  if (event.kind == Event::Kind::ready) {
+    complete(event);
+  } else if (!comes_from_host(event.kind)) {
+    listener_.on_event(event);
+  } else if (backlog_.empty() && !has_pending(event)) {
+    take(event, {});
+  } else {
+    backlog_.push(event);
+  }
+}
+
+std::optional<std::int64_t> Timeline::awaited() {
+  const Item* item = backlog_.awaited();
+  return item != nullptr ? std::optional(item->integer) : std::nullopt;
+}
+
+void Timeline::complete(const Event& ready) {
+  // Completions come in the order of their ids, so one that is passed over will never come.
+  for (auto id = awaited(); id && *id <= ready.number; id = awaited()) {
+    backlog_.resolve(*id == ready.number ? ready : Event{.flag = true});
+    while (!backlog_.empty() && backlog_.awaited() == nullptr) {
+      const Backlog::Held& held = backlog_.front();
+      take(held.event, held.completion);
+      backlog_.pop();
+    }
+  }
+}
+
+void Timeline::cut_off(std::int64_t time_ns) {
+  if (!backlog_.empty()) {
+    const Event& stuck = backlog_.front().event;
+    advance(stuck.time_ns);
+    Open* phase = stuck.kind == Event::Kind::add ? find(stuck.slot) : nullptr;
+    give(time_ns, phase != nullptr ? innermost_pause() : nullptr, false);
+  }
+  advance(time_ns);
+}
+
+void Timeline::take(const Event& event, const Completion& completion) {
+  using Kind = Event::Kind;
+  switch (event.kind) {
+    case Kind::begin:
+      return begin(event);
+    case Kind::end:
+      return end(event);
+    case Kind::add:
+      return add(event, completion);
+    case Kind::step:
+      add(event, completion);
+      return finish_step(event);
+    case Kind::fence:
+      advance(event.time_ns);
+      return await(completion, innermost_pause());
+    case Kind::gc:
+      if (pauses_open_ == 0) step_.gc_ns += event.number;
+      break;
+    case Kind::compile:
+      if (pauses_open_ == 0) step_.compile_ns += event.number;
+      break;
+    case Kind::gap:
+      gap(event);
+      break;
+    case Kind::settings:
+      flops_per_token_ = event.real(SettingKey::flops_per_token);
+      break;
+    case Kind::restore:
+      last_step_ = event.number;
+      break;
+    case Kind::close:
+      while (!open_.empty()) end({.slot = open_.back().slot, .time_ns = event.time_ns});
+      advance(event.time_ns);
+      break;
+    default:
+      break;
+  }
+  listener_.on_event(event);
+}
+
+void Timeline::advance(std::int64_t host_ns) {
+  if (host_ns <= host_ns_) return;
+  if (pauses_open_ == 0) {
+    host_active_ns_ += host_ns - host_ns_;
+    if (fetches_open_ > 0) step_.wait_ns += host_ns - host_ns_;
+  }
+  host_ns_ = host_ns;
+  give(host_ns, innermost_pause(), fetches_open_ > 0);
+}
+
+void Timeline::give(std::int64_t until_ns, Open* pause, bool stall) {
+  if (until_ns <= cursor_ns_) return;
+  const std::int64_t length_ns = until_ns - std::exchange(cursor_ns_, until_ns);
+  cursor_uncertainty_ns_ = 0;
+  if (pause != nullptr) {
+    pause->span.time_ns += length_ns;
+    step_.pause_ns += length_ns;
+    add_phase_time(step_.phases, {pause->span.name, true, length_ns});
+  } else {
+    active_ns_ += length_ns;
+    step_.time_ns += length_ns;
+    if (stall) step_.stall_ns += length_ns;
+  }
+}
+
+void Timeline::await(const Completion& completion, Open* pause) {
+  given_up_ |= completion.given_up;
+  if (completion.time_ns <= cursor_ns_) return;
+  give(completion.time_ns, pause, false);
+  cursor_uncertainty_ns_ = completion.uncertainty_ns;
+}
+
+void Timeline::begin(const Event& event) {
+  advance(event.time_ns);
+  if (find(event.slot) != nullptr) end({.slot = event.slot, .time_ns = event.time_ns});
+  Open& phase = open_.emplace_back();
+  phase.slot = event.slot;
+  phase.span.name = event.name;
+  phase.span.pause = event.flag;
+  phase.span.in_pause = pauses_open_ > 0;
+  phase.span.step = last_step_;
+  phase.span.begin_ns = cursor_ns_;
+  phase.host_begin_ns = host_ns_;
+  phase.host_active_ns = host_active_ns_;
+  phase.active_ns = active_ns_;
+  if (event.flag) {
+    ++pauses_open_;
+  } else if (event.name == data_phase) {
+    ++fetches_open_;
+  }
+}
+
+void Timeline::end(const Event& event) {
+  advance(event.time_ns);
+  Open* phase = find(event.slot);
+  if (phase == nullptr) return;
+  Span& span = phase->span;
+  span.ticket = event.number;
+  span.end_ns = cursor_ns_;
+  if (span.pause) {
+    --pauses_open_;
+  } else {
+    if (event.flag) {
+      span.time_ns = active_ns_ - phase->active_ns;
+    } else {
+      span.begin_ns = phase->host_begin_ns;
+      span.end_ns = host_ns_;
+      span.time_ns = host_active_ns_ - phase->host_active_ns;
+    }
+    if (span.name == data_phase) {
+      --fetches_open_;
+      if (!span.in_pause) ++step_.fetches;
+    } else if (!span.in_pause) {
+      add_phase_time(step_.phases, {span.name, false, span.time_ns});
+    }
+  }
+  if (phase->tally) {
+    if (flops_per_token_) phase->tally->work.price(*flops_per_token_);
+    span.tally = &*phase->tally;
+  }
+  listener_.on_phase(span);
+  open_.erase(open_.begin() + (phase - open_.data()));
+}
+
+void Timeline::add(const Event& event, const Completion& completion) {
+  advance(event.time_ns);
+  if (event.kind == Event::Kind::step || event.slot == step_slot) {
+    await(completion, nullptr);
+    step_.tally.add(event.items, event.kind == Event::Kind::step ? event.number : last_step_ + 1,
+                    keys_);
+  } else if (Open* phase = find(event.slot)) {
+    await(completion, phase->span.pause ? phase : innermost_pause());
+    if (!phase->tally) phase->tally.emplace();
+    phase->tally->add(event.items, phase->span.step, keys_);
+  }
+}
+
+void Timeline::finish_step(const Event& event) {
+  if (step_.kind == Step::Kind::dropped) {
+    step_.dropped_steps = step_.dropped_steps > 0
+                              ? step_.dropped_steps + 1
+                              : std::max<std::int64_t>(event.number - last_step_, 1);
+    untimed_left_ -= std::min(untimed_left_, step_.dropped_steps);
+  } else if (untimed_left_ > 0) {
+    --untimed_left_;
+    step_.kind = given_up_ ? Step::Kind::unknown : Step::Kind::warmup;
+  } else if (given_up_) {
+    step_.kind = Step::Kind::unknown;
+  }
+  if (flops_per_token_) step_.tally.work.price(*flops_per_token_);
+  if (step_.tally.nonfinite > 0) step_.tally.nonfinite_step = event.number;
+  step_.number = last_step_ = event.number;
+  step_.call_ns = event.time_ns;
+  step_.end_ns = cursor_ns_;
+  step_.uncertainty_ns = cursor_uncertainty_ns_;
+  listener_.on_step(step_);
+
+  step_.kind = std::exchange(given_up_, false) ? Step::Kind::unknown : Step::Kind::timed;
+  step_.time_ns = step_.pause_ns = step_.fetches = step_.wait_ns = step_.stall_ns = 0;
+  step_.gc_ns = step_.compile_ns = step_.dropped_steps = 0;
+  step_.phases.clear();
+  step_.tally.clear();
+}
+
+// The step in progress when a gap ends may have lost some of its values, so it is dropped too.
+void Timeline::gap(const Event& event) {
+  open_.clear();
+  pauses_open_ = fetches_open_ = 0;
+  advance(event.time_ns);
+  step_.kind = Step::Kind::dropped;
+  if (event.flag) {
+    step_.tally.work.add(Work::unknown());
+    return;
+  }
+  step_.dropped_steps += event.integer(GapKey::steps).value_or(0);
+  last_step_ = event.number;
+  Tally lost;
+  lost.add(event.items, last_step_, nullptr);
+  if (const auto flops = event.real(key::flops); flops && event.find(key::padded_tokens)) {
+    // Some lost calls gave their FLOPs and others only tokens.
+    const auto padded = event.integer(key::padded_tokens);
+    lost.work.unpriced.add({padded.value_or(0), true, !padded});
+  }
+  step_.tally.work.add(lost.work);
+}
+
+Timeline::Open* Timeline::find(std::uint8_t slot) {
+  const auto found = std::ranges::find(open_, slot, &Open::slot);
+  return found == open_.end() ? nullptr : &*found;
+}
+
+Timeline::Open* Timeline::innermost_pause() {
+  if (pauses_open_ == 0) return nullptr;
+  return &*std::find_if(open_.rbegin(), open_.rend(), [](const Open& o) { return o.span.pause; });
+}
+
+}  // namespace stepwatch::detail

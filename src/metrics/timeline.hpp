@@ -1,0 +1,137 @@
+// Gives each instant of an attempt to exactly one owner, and turns events into finished steps.
+//
+// Events are taken in the host's order, each once its values are ready. A cursor marks the time
+// that has an owner. A value that became ready past the cursor takes the time up to there for its
+// step or phase; time that no value took goes by what the host was doing.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "metrics/backlog.hpp"
+#include "metrics/tally.hpp"
+
+namespace stepwatch::detail {
+
+struct PhaseTime {
+  std::uint32_t name = 0;
+  bool pause = false;
+  std::int64_t time_ns = 0;
+};
+
+/// Adds to the entry with the same name and kind, or appends one.
+void add_phase_time(std::vector<PhaseTime>& times, const PhaseTime& more);
+
+/// Everything from one step's completion to the next one's: time_ns + pause_ns.
+struct Step {
+  enum class Kind : std::uint8_t {
+    timed,
+    warmup,   ///< One of the attempt's untimed steps.
+    unknown,  ///< Its values count, but it or the step before was never seen to finish.
+    dropped,  ///< Stands for `dropped_steps` lost steps. Only its work counts, and only in totals.
+  };
+
+  Kind kind = Kind::timed;
+  std::int64_t number = 0;
+  std::int64_t call_ns = 0;         ///< When the host called `step`.
+  std::int64_t end_ns = 0;          ///< When it was done.
+  std::int64_t uncertainty_ns = 0;  ///< The width of the window in which `end_ns` lies.
+  std::int64_t time_ns = 0;         ///< Step time: stalls included, pauses not.
+  std::int64_t pause_ns = 0;
+  std::int64_t fetches = 0;
+  std::int64_t wait_ns = 0;
+  std::int64_t stall_ns = 0;
+  std::int64_t gc_ns = 0;       ///< Outside pauses.
+  std::int64_t compile_ns = 0;  ///< Outside pauses.
+  std::int64_t dropped_steps = 0;
+  std::vector<PhaseTime> phases;  ///< Every phase but "data". The pausing ones add up to pause_ns.
+  Tally tally;
+};
+
+/// One finished phase.
+struct Span {
+  std::uint32_t name = 0;
+  bool pause = false;
+  bool in_pause = false;  ///< It began inside a pausing phase.
+  std::int64_t step = 0;  ///< The last step before it began.
+  std::int64_t ticket = 0;
+  /// On the device's side for a pausing or fenced phase, else on the host's.
+  std::int64_t begin_ns = 0;
+  std::int64_t end_ns = 0;
+  std::int64_t time_ns = 0;  ///< Less the pauses inside it.
+  const Tally* tally = nullptr;
+};
+
+class Timeline {
+ public:
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void on_step(const Step& step) = 0;
+    virtual void on_phase(const Span& /*span*/) {}
+    /// Any other event but values and completions. Those from the training thread come in its
+    /// order, with their values ready; the rest come at once.
+    virtual void on_event(const Event& /*event*/) {}
+  };
+
+  /// Extras are tallied only with `keys`, which must cover the keys of each event applied.
+  Timeline(std::int64_t untimed_steps, const Names* keys, Listener& listener)
+      : untimed_left_(untimed_steps), keys_(keys), listener_(listener) {}
+
+  void apply(const Event& event);
+  /// Ends a journal that has no `close`: time up to `time_ns` goes to what the host was doing,
+  /// and steps that were still in flight never finish.
+  void cut_off(std::int64_t time_ns);
+
+  /// The time since the last step, as a step that has not ended.
+  const Step& tail() const { return step_; }
+  std::int64_t last_step() const { return last_step_; }
+  std::optional<double> flops_per_token() const { return flops_per_token_; }
+  /// How many events wait for a value.
+  std::size_t backlog() const { return backlog_.size(); }
+  /// The id of the value that they wait for.
+  std::optional<std::int64_t> awaited();
+
+ private:
+  struct Open {
+    std::uint8_t slot = 0;
+    Span span;
+    std::int64_t host_begin_ns = 0;
+    std::int64_t host_active_ns = 0;  // The timeline's members of these names, at its beginning.
+    std::int64_t active_ns = 0;
+    std::optional<Tally> tally;
+  };
+
+  void complete(const Event& ready);
+  void take(const Event& event, const Completion& completion);
+  void advance(std::int64_t host_ns);
+  void give(std::int64_t until_ns, Open* pause, bool stall);
+  void await(const Completion& completion, Open* pause);
+  void begin(const Event& event);
+  void end(const Event& event);
+  void add(const Event& event, const Completion& completion);
+  void finish_step(const Event& event);
+  void gap(const Event& event);
+  Open* find(std::uint8_t slot);
+  Open* innermost_pause();
+
+  std::int64_t untimed_left_;
+  const Names* keys_;
+  Listener& listener_;
+  Backlog backlog_;
+  std::vector<Open> open_;
+  Step step_;
+  std::optional<double> flops_per_token_;
+  std::int64_t last_step_ = 0;
+  std::int64_t cursor_ns_ = 0;
+  std::int64_t cursor_uncertainty_ns_ = 0;
+  std::int64_t host_ns_ = 0;
+  std::int64_t active_ns_ = 0;       // Time before the cursor that no pause owns.
+  std::int64_t host_active_ns_ = 0;  // Time that the host spent outside pauses.
+  int pauses_open_ = 0;
+  int fetches_open_ = 0;
+  bool given_up_ = false;  // On a value of this step.
+};
+
+}  // namespace stepwatch::detail

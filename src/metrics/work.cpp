@@ -1,0 +1,32 @@
+#include "metrics/work.hpp"
+
+namespace stepwatch::detail {
+
+Work Work::unknown() {
+  Work work;
+  for (const auto count : counts) (work.*count).unknown = true;
+  return work;
+}
+
+void Work::price(double flops_per_token) {
+  if (!unpriced.known()) return;
+  flops.add(static_cast<double>(unpriced.sum) * flops_per_token);
+  has_flops = true;
+  unpriced = {};
+}
+
+std::optional<double> Work::known_flops() const {
+  if (!has_flops || unpriced.unknown || unpriced.sum != 0) return std::nullopt;
+  return flops.value();
+}
+
+std::optional<std::int64_t> as_count(const Item& item) {
+  if (item.type == Item::Type::integer && item.integer >= 0) return item.integer;
+  if (item.type == Item::Type::real && item.real >= 0 && item.real < 0x1p63 &&
+      item.real == std::floor(item.real)) {
+    return static_cast<std::int64_t>(item.real);
+  }
+  return std::nullopt;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,55 @@
+// How much was processed: exact counts, and FLOPs.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "metrics/event.hpp"
+#include "metrics/sum.hpp"
+
+namespace stepwatch::detail {
+
+/// A count that may never have been given, or may have become unknown. Both are contagious.
+struct Count {
+  std::int64_t sum = 0;
+  bool given = false;
+  bool unknown = false;
+
+  void add(const Count& other) {
+    given |= other.given;
+    unknown |= __builtin_add_overflow(sum, other.sum, &sum) || other.unknown;
+  }
+  std::optional<std::int64_t> known() const {
+    return given && !unknown ? std::optional(sum) : std::nullopt;
+  }
+};
+
+struct Work {
+  Count tokens;
+  Count samples;
+  Count bytes;
+  /// Padded tokens whose FLOPs wait for `flops_per_token` to be set.
+  Count unpriced;
+  Sum flops;
+  bool has_flops = false;
+
+  static constexpr std::array counts = {&Work::tokens, &Work::samples, &Work::bytes,
+                                        &Work::unpriced};
+
+  /// Work of which nothing is known.
+  static Work unknown();
+
+  void add(const Work& other) {
+    for (const auto count : counts) (this->*count).add(other.*count);
+    flops.add(other.flops);
+    has_flops |= other.has_flops;
+  }
+  void price(double flops_per_token);
+  std::optional<double> known_flops() const;
+};
+
+/// The value as a count: an integer that is not negative, or a double that is exactly one.
+std::optional<std::int64_t> as_count(const Item& item);
+
+}  // namespace stepwatch::detail
