@@ -13,6 +13,12 @@ class ReadError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Input written by a later release, which must be refused and never passed over as damage.
+class NewerFormat : public ReadError {
+ public:
+  using ReadError::ReadError;
+};
+
 /// Takes a one-line warning about something that was survived.
 using Warn = std::function<void(std::string_view)>;
 
