@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/foreign/log.hpp"
 #include "formats/replay.hpp"
-#include "support/file.hpp"
 
 namespace stepwatch {
 namespace {
@@ -55,8 +55,7 @@ std::map<std::string, Series> load(const std::filesystem::path& path,
                                    const std::function<void(std::string_view)>& on_warning) {
   const detail::Warn warn = on_warning ? on_warning : detail::print_warning;
   if (detail::is_run_directory(path)) return load_run(path, warn);
-  const detail::File must_exist(path, detail::File::Mode::read);
-  throw detail::ReadError(path.string() + ": there is no stepwatch run here");
+  return detail::all_series(detail::read_foreign_log(path, {}, warn));
 }
 
 }  // namespace stepwatch

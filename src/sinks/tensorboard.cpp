@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "formats/event.hpp"
+#include "formats/tb_event.hpp"
 #include "sinks/buffered_file.hpp"
 #include "support/host.hpp"
 
@@ -110,7 +110,7 @@ class TensorBoardSink final : public Sink {
 
  private:
   std::optional<BufferedFile> file_;
-  std::vector<EventScalar> scalars_;  // Kept between records only for its memory.
+  std::vector<TbScalar> scalars_;  // Kept between records only for its memory.
 };
 
 }  // namespace

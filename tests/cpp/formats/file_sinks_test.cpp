@@ -5,7 +5,7 @@
 #include <cmath>
 #include <map>
 
-#include "formats/event.hpp"
+#include "formats/tb_event.hpp"
 #include "formats/tfrecord.hpp"
 #include "helpers/temp_dir.hpp"
 #include "sinks/buffered_file.hpp"
@@ -47,12 +47,12 @@ Lines describe_events(const std::filesystem::path& directory) {
     const std::string bytes = test::read_file(file);
     for (std::string_view rest = bytes; !rest.empty();) {
       const TfRecord record = parse_tfrecord(rest, rest.size());
-      Event event;
-      if (record.status != TfRecord::Status::whole || !parse_event(record.payload, event)) {
+      TbEvent event;
+      if (record.status != TfRecord::Status::whole || !parse_tb_event(record.payload, event)) {
         return {"damaged"};
       }
       std::string text = event.session_start ? " START" : "";
-      for (const EventScalar& scalar : event.scalars) {
+      for (const TbScalar& scalar : event.scalars) {
         text += " " + std::string(scalar.tag) + "=" + testing::PrintToString(scalar.value);
       }
       if (!text.empty()) lines.push_back(std::to_string(event.step) + text);

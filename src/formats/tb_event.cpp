@@ -1,4 +1,4 @@
-#include "formats/event.hpp"
+#include "formats/tb_event.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -182,7 +182,7 @@ std::optional<bool> declares_scalar(pb::Reader metadata) {
   return scalar;
 }
 
-void parse_summary_value(pb::Reader value, Event& event) {
+void parse_summary_value(pb::Reader value, TbEvent& event) {
   std::string_view tag;
   std::optional<double> simple;
   std::optional<double> tensor;
@@ -214,7 +214,7 @@ void parse_summary_value(pb::Reader value, Event& event) {
   }
 }
 
-void parse_event_fields(pb::Reader fields, Event& event) {
+void parse_event_fields(pb::Reader fields, TbEvent& event) {
   while (fields.next()) {
     switch (fields.tag_and_type()) {
       case pb::key(pb::event_wall_time, pb::Wire::fixed64):
@@ -257,10 +257,10 @@ void append_start_event(std::string& out, double wall_time, std::int64_t step) {
 }
 
 void append_scalars_event(std::string& out, double wall_time, std::int64_t step,
-                          std::span<const EventScalar> scalars) {
+                          std::span<const TbScalar> scalars) {
   append_event(out, wall_time, step, [&](pb::Writer& event) {
     pb::Writer summary(event, pb::event_summary);
-    for (const EventScalar& scalar : scalars) {
+    for (const TbScalar& scalar : scalars) {
       pb::Writer value(summary, pb::summary_value);
       add_event_tag(value, scalar.tag);
       value.add_float(pb::value_simple, static_cast<float>(scalar.value));
@@ -285,7 +285,7 @@ void append_text_event(std::string& out, double wall_time, std::int64_t step, st
   });
 }
 
-bool parse_event(std::string_view payload, Event& event) {
+bool parse_tb_event(std::string_view payload, TbEvent& event) {
   event.wall_time = 0;
   event.step = 0;
   event.session_start = false;

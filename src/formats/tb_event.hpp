@@ -15,7 +15,7 @@
 
 namespace stepwatch::detail {
 
-struct EventScalar {
+struct TbScalar {
   std::string_view tag;
   double value = 0;
   /// It is a tensor without metadata: a scalar only if the tag's first value was one.
@@ -30,21 +30,21 @@ void append_version_event(std::string& out, double wall_time);
 void append_start_event(std::string& out, double wall_time, std::int64_t step);
 /// Values are rounded to float32, the only scalars that TensorBoard's default loader takes.
 void append_scalars_event(std::string& out, double wall_time, std::int64_t step,
-                          std::span<const EventScalar> scalars);
+                          std::span<const TbScalar> scalars);
 void append_text_event(std::string& out, double wall_time, std::int64_t step, std::string_view tag,
                        std::string_view markdown);
 
 /// One event. Its views point into the payload that it was parsed from.
-struct Event {
+struct TbEvent {
   double wall_time = 0;
   std::int64_t step = 0;
   bool session_start = false;
-  std::vector<EventScalar> scalars{};
+  std::vector<TbScalar> scalars{};
   /// Tags whose metadata says that their tensors are not scalars.
   std::vector<std::string_view> other_tags{};
 };
 
 /// Overwrites `event`, reusing its memory. Returns false if the payload is not an Event.
-bool parse_event(std::string_view payload, Event& event);
+bool parse_tb_event(std::string_view payload, TbEvent& event);
 
 }  // namespace stepwatch::detail

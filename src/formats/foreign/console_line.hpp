@@ -1,0 +1,31 @@
+// The parts of one line of console output.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/foreign/rows.hpp"
+
+namespace stepwatch::detail::foreign {
+
+/// The rank in a launcher's prefix, which is blanked: "[rank3]:", "[default3]:", srun's "3: " or
+/// mpirun's "[1,3]<stdout>:".
+std::optional<int> remove_rank(std::string& line);
+
+/// The timestamp near the start of a line, which is blanked. A time of day alone is not `is_date`.
+std::optional<Entry> remove_timestamp(std::string& line);
+
+struct Pair {
+  /// The words before the number, back to the last divider or value.
+  std::vector<std::string_view> words{};
+  char sign = ' ';  ///< What stands between them and the number: ':', '=' or a space.
+  Reading reading{};
+  std::string_view text{};
+};
+
+/// Every number that has words before it, or a unit that can name it.
+std::vector<Pair> find_pairs(std::string_view line);
+
+}  // namespace stepwatch::detail::foreign

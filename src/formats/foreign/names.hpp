@@ -1,0 +1,42 @@
+// What a key's name says of its values, whatever its case, spacing or unit.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch::detail::foreign {
+
+/// Whether two names have the same letters and digits: "Step time (ms)" and "step_time_ms".
+bool same_name(std::string_view first, std::string_view second);
+
+/// The index of the name that a user means: the exact one, else one that is the same but for case
+/// and spacing, else but for its unit too.
+std::optional<std::size_t> find_name(const std::vector<std::string>& names,
+                                     std::string_view wanted);
+
+/// How surely a key numbers the steps. The surest is last.
+enum class StepName { no, epoch, weak, step, global_step };
+StepName step_name(std::string_view key);
+
+/// Whether a word such as "eval" or "validation" marks values that are not training's.
+bool names_evaluation(std::string_view word);
+
+struct TimeName {
+  /// In rising order of preference as the source of step times.
+  enum class Role {
+    none,
+    timestamp,
+    rate,     ///< Steps per unit of time.
+    unclear,  ///< Such as "time": only the values can tell.
+    cumulative,
+    per_step,
+  };
+
+  Role role = Role::none;
+  std::optional<double> unit_s{};
+};
+TimeName time_name(std::string_view key);
+
+}  // namespace stepwatch::detail::foreign
