@@ -77,6 +77,10 @@ std::vector<KeyIndex> find_step_keys(const Rows& rows, const ForeignOptions& opt
                                some_of(numeric_keys(rows))));
   }
   if (step_name(rows.names()[keys[0]]) == StepName::epoch) {
+    for (const auto& row : rows.rows()) {
+      if (is_step(rows.find(row, keys[0]).value_or(0))) continue;
+      source.fail(row.line, "has a fraction of an epoch but no step; log one, or see --step-key");
+    }
     source.warn(0, "no key is named like a step, so each epoch counts as one; see --step-key");
   }
   return keys;
@@ -165,9 +169,8 @@ class SeriesBuilder {
         series.steps.push_back(moment.step);
         series.values.push_back(value);
       } else if (!moment.late && !is_timestamp(key, value)) {
-        if (moment.leads && roles_[key] == TimeName::Role::none && series.values.back() != value) {
+        if (moment.leads && !is_time(key) && series.values.back() != value)
           note_repeat(moment, key);
-        }
         series.values.back() = value;
       }
     }
@@ -184,6 +187,11 @@ class SeriesBuilder {
   }
 
  private:
+  // Time goes on between two rows of one step.
+  bool is_time(KeyIndex key) const {
+    return roles_[key] != TimeName::Role::none || rows_.key(key).unit.of == Unit::Of::time;
+  }
+
   // A step ended when it was first logged. Its later rows come after an evaluation, say.
   bool is_timestamp(KeyIndex key, double value) const {
     return rows_.key(key).has_dates || roles_[key] == TimeName::Role::timestamp ||

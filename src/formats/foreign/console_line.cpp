@@ -16,7 +16,8 @@ void blank_out(std::string& line, std::size_t start, std::string_view rest) {
 std::optional<int> take_rank(std::string_view& text, bool first) {
   std::string_view rest = text;
   std::string_view closing = "]";
-  if (take(rest, "[rank") || take(rest, "[default") || take(rest, "[global_rank")) {
+  if (take(rest, "[rank") || take(rest, "[default") || take(rest, "[global_rank") ||
+      take(rest, "[gpu")) {
     take_while(rest,
                [](char byte) { return byte == ' ' || byte == '_' || byte == ':' || byte == '='; });
   } else if (first && take(rest, "[1,")) {

@@ -12,7 +12,7 @@ namespace stepwatch::detail::foreign {
 /// An object on each line, or one array of objects.
 bool read_json(std::string_view text, const ForeignOptions& options, Rows& rows);
 
-/// Cells divided by commas, semicolons, tabs or bars, below a header that names the step.
+/// Cells divided by commas, semicolons, tabs, bars or spaces, below a header that names the step.
 bool read_table(std::string_view text, const ForeignOptions& options, Rows& rows);
 
 /// Pairs of a key and a number, on those lines that have a step.

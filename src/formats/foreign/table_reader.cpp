@@ -34,6 +34,7 @@ std::string take_quoted(std::string_view& line, Lines* lines, const Source& sour
 
 Cells split_cells(std::string_view line, char divider, Lines* lines, const Source& source) {
   Cells cells;
+  if (divider == ' ') line = trimmed(line);
   while (cells.size() <= max_keys) {
     take_while(line, [](char byte) { return byte == ' '; });
     std::string cell = take(line, "\"") ? take_quoted(line, lines, source) : "";
@@ -77,13 +78,18 @@ bool has_table_below(const Header& header, Lines lines, const Source& source) {
   for (auto line = lines.next(); line && tried < 20; line = lines.next()) {
     if (is_filler(*line)) continue;
     const Cells cells = split_cells(*line, header.divider, nullptr, source);
+    if (header.divider == ' ') {
+      // Any sentence has spaces, so here every word must have a number below it.
+      const auto is_value = [](const auto& cell) { return parse_cell(cell).has_value(); };
+      return cells.size() == header.names.size() && std::ranges::all_of(cells, is_value);
+    }
     if (cells.size() > std::max<std::size_t>(header.step_column, 1) &&
         parse_cell(cells[header.step_column])) {
       return true;
     }
     ++tried;
   }
-  return tried == 0;
+  return tried == 0 && header.divider != ' ';
 }
 
 std::optional<Header> find_header(std::string_view text, const ForeignOptions& options,
@@ -91,11 +97,14 @@ std::optional<Header> find_header(std::string_view text, const ForeignOptions& o
   constexpr std::size_t most_title_lines = 100;
   Lines lines(text, source);
   for (auto line = lines.next(); line && lines.number() <= most_title_lines; line = lines.next()) {
+    // NumPy's savetxt makes its header a comment.
+    std::string_view names = *line;
+    take(names, "# ");
     std::optional<Header> best;
-    for (const char divider : {',', ';', '\t', '|'}) {
-      if (line->find(divider) == std::string_view::npos) continue;
+    for (const char divider : {',', ';', '\t', '|', ' '}) {
+      if (names.find(divider) == std::string_view::npos || (divider == ' ' && best)) continue;
       Header header =
-          as_header(split_cells(*line, divider, nullptr, source), divider, lines.number(), options);
+          as_header(split_cells(names, divider, nullptr, source), divider, lines.number(), options);
       if (header.sureness != StepName::no && (!best || header.names.size() > best->names.size()) &&
           has_table_below(header, lines, source)) {
         best = std::move(header);
@@ -133,8 +142,7 @@ class TableReader {
     std::set<std::string> taken;
     for (std::string name : header.names) {
       source_.check_new_key(header.line, name, entries_.size());
-      // NumPy's savetxt makes its header a comment.
-      if (entries_.empty() && name.starts_with('#')) name = std::string(trimmed(name.substr(1)));
+
       if (!name.empty() && !taken.insert(name).second) {
         const std::string renamed = fmt::format("{} (column {})", name, entries_.size() + 1);
         source_.warn(header.line, fmt::format("two columns are named {}; the second is read as {}",

@@ -26,6 +26,7 @@ TEST(StepTimes, ACumulativeTimeIsDividedByTheGap) {
   EXPECT_EQ(parsed.step_s(), (Points{{1, 0.134}, {11, 0.1}, {21, 0.2}}));
   EXPECT_EQ(parsed.times->steps_per_span, 10);
   EXPECT_EQ(parsed.times->tick_s, 1e-3);
+  EXPECT_EQ(parsed.warnings, "");
 }
 
 TEST(StepTimes, TheValuesTellWhatAColumnNamedTimeIs) {

@@ -22,6 +22,7 @@ TEST(Table, EveryWayOfSavingGivesTheSameCurves) {
            "# step,loss\n1,-\uff12.5\n2k,1234.5\n",
            "step,loss\n1,-2.5\nloss,step\n1234.5,2000\n",
            "step,loss\n2000,1234.5\n1,-2.5\n",
+           "# step loss\n   1   -2.5 \n2000 1234.5\n",
            "step,tag,value\n1,loss,-2.5\n2000,loss,1234.5\n",
        }) {
     const Parsed parsed(text);
@@ -90,6 +91,13 @@ TEST(Table, WhatWouldBeMisreadIsRefused) {
   EXPECT_TRUE(says(refusal("step,loss\n"), "line 1: no rows"));
   EXPECT_TRUE(says(refusal("n,loss\n1,2\n"), "'n,loss'; name the step with --step-key"));
   EXPECT_EQ(Parsed("n,loss\n1,2\n", {.step_key = "N"}).curves, (Curves{{"loss", {{1, 2}}}}));
+}
+
+TEST(Table, WholeEpochsStandInForSteps) {
+  const Parsed parsed("epoch,loss\n0,2\n1,1\n");
+  EXPECT_EQ(parsed.curves, (Curves{{"loss", {{0, 2}, {1, 1}}}}));
+  EXPECT_TRUE(says(parsed.warnings, "each epoch counts as one"));
+  EXPECT_TRUE(says(refusal("epoch,loss\n0.5,2\n1,1\n"), "line 2: has a fraction of an epoch"));
 }
 
 TEST(Table, ColumnsOfOneNameStayApart) {
