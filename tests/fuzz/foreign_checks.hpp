@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "formats/foreign/log.hpp"
-#include "formats/foreign/step_times.hpp"
+#include "formats/foreign/timing.hpp"
 
 namespace stepwatch::fuzz {
 
@@ -26,7 +26,7 @@ inline void check_foreign_log(std::string_view bytes, const detail::ForeignOptio
         require(std::adjacent_find(steps.begin(), steps.end(), std::greater_equal()) ==
                 steps.end());
       }
-      const auto times = detail::derive_step_times(rank, log.name, options, {});
+      const auto times = detail::derive_timing(rank, log.name, options, {});
       if (!times) continue;
       for (const auto& span : times->spans) {
         require(span.steps > 0 && span.step_s >= 0 && std::isfinite(span.step_s));

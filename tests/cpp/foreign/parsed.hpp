@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "formats/foreign/log.hpp"
-#include "formats/foreign/step_times.hpp"
+#include "formats/foreign/timing.hpp"
 
 namespace stepwatch::test {
 
@@ -35,7 +35,7 @@ struct Parsed {
     log = detail::parse_foreign_log(bytes, "log", options, warn);
     curves = curves_of(log);
     read_warnings = warnings;
-    times = detail::derive_step_times(log.ranks[0], log.name, options, warn);
+    times = detail::derive_timing(log.ranks[0], log.name, options, warn);
   }
 
   /// The time of each span, rounded to nanoseconds, by its last step.
@@ -49,7 +49,7 @@ struct Parsed {
 
   detail::ForeignLog log;
   Curves curves;
-  std::optional<detail::StepTimes> times;
+  std::optional<detail::ForeignTiming> times;
   std::string read_warnings;
   std::string warnings;  ///< Those of timing too.
 };

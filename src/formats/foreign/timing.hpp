@@ -10,7 +10,7 @@
 
 namespace stepwatch::detail {
 
-struct StepTimes {
+struct ForeignTiming {
   enum class Source { per_step, cumulative, rate, timestamps };
   /// The `steps` steps up to and including `last_step`, of which only one figure is known.
   struct Span {
@@ -30,12 +30,9 @@ struct StepTimes {
   std::optional<double> tick_s{};
 };
 
-/// "per_step", "cumulative", "rate" or "timestamps".
-std::string_view source_name(StepTimes::Source source);
-
 /// Nothing if the log has no timing. Warns of each assumption that it makes, and throws ReadError
 /// if an override cannot be followed. `name` is what messages call the log.
-std::optional<StepTimes> derive_step_times(const ForeignRank& rank, const std::string& name,
+std::optional<ForeignTiming> derive_timing(const ForeignRank& rank, const std::string& name,
                                            const ForeignOptions& options, const Warn& warn);
 
 }  // namespace stepwatch::detail

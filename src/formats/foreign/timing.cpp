@@ -1,9 +1,8 @@
-#include "formats/foreign/step_times.hpp"
+#include "formats/foreign/timing.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "formats/foreign/names.hpp"
@@ -15,8 +14,8 @@ namespace foreign {
 namespace {
 
 using Role = TimeName::Role;
-using Kind = StepTimes::Source;
-using Spans = std::vector<StepTimes::Span>;
+using Kind = ForeignTiming::Source;
+using Spans = std::vector<ForeignTiming::Span>;
 
 // A key that may tell the time.
 struct Timer {
@@ -177,14 +176,14 @@ class Deriver {
         0, fmt::format("has no key {} for --time-key; it has {}", excerpt(wanted), some_of(keys)));
   }
 
-  std::optional<StepTimes> measure(const Timer& timer) const {
+  std::optional<ForeignTiming> measure(const Timer& timer) const {
     if (timer.points.steps.empty()) return std::nullopt;
-    StepTimes times{.source = kind_of(timer), .key = timer.key};
+    ForeignTiming times{.source = kind_of(timer), .key = timer.key};
     const bool is_clock = times.source == Kind::cumulative || times.source == Kind::timestamps;
     times.spans = is_clock ? spans_of_clock(timer.points, rank_)
                            : spans_of_samples(timer.points, times.source == Kind::rate);
     if (times.spans.empty()) return std::nullopt;
-    times.steps_per_span = median_of(times.spans, &StepTimes::Span::steps);
+    times.steps_per_span = median_of(times.spans, &ForeignTiming::Span::steps);
     if (timer.role == Role::cumulative && !is_clock && times.steps_per_span > 1) {
       source_.warn(0, excerpt(timer.key) +
                           " does not add up over the run, and is read as the "
@@ -201,7 +200,7 @@ class Deriver {
  private:
   Timer own_clock() const { return {"", usable_points(rank_.wall_times), Role::timestamp, 1}; }
 
-  double infer_unit(const Timer& timer, const StepTimes& times) const {
+  double infer_unit(const Timer& timer, const ForeignTiming& times) const {
     const double first = timer.points.values.front();
     if (times.source == Kind::timestamps && counts_from_1970(timer)) {
       return first > 1e17 ? 1e-9 : first > 1e14 ? 1e-6 : first > 1e11 ? 1e-3 : 1;
@@ -210,21 +209,21 @@ class Deriver {
     // A spreadsheet keeps dates as days since 1900.
     const bool days = times.source != Kind::per_step && timer.role != Role::cumulative &&
                       first > 36500 && first < 73000 && timer.points.values.back() - first < 100 &&
-                      median_of(times.spans, &StepTimes::Span::step_s) < 0.002;
+                      median_of(times.spans, &ForeignTiming::Span::step_s) < 0.002;
     source_.warn(0, fmt::format("{} has no unit and is read as {}; see --time-unit",
                                 excerpt(timer.key), days ? "a spreadsheet's days" : "seconds"));
     return days ? 86400 : 1;
   }
 
   // The unit in which these times roughly agree with the log's timestamps.
-  std::optional<double> unit_by_timestamps(const StepTimes& times) const {
+  std::optional<double> unit_by_timestamps(const ForeignTiming& times) const {
     for (const Timer& timer : candidates()) {
       if (kind_of(timer) != Kind::timestamps || timer.key == times.key) continue;
       if (!timer.unit_s && !counts_from_1970(timer)) continue;
       const auto wall = measure(timer);
       if (!wall) continue;
-      const double ratio = median_of(wall->spans, &StepTimes::Span::step_s) /
-                           median_of(times.spans, &StepTimes::Span::step_s);
+      const double ratio = median_of(wall->spans, &ForeignTiming::Span::step_s) /
+                           median_of(times.spans, &ForeignTiming::Span::step_s);
       for (const double unit_s : {1.0, 1e-3, 1e-6, 1e-9}) {
         if (ratio > unit_s / 2 && ratio < unit_s * 10) return unit_s;
       }
@@ -247,13 +246,7 @@ std::optional<double> unit_option(const std::string& word) {
 }  // namespace
 }  // namespace foreign
 
-std::string_view source_name(StepTimes::Source source) {
-  constexpr std::array<std::string_view, 4> names = {"per_step", "cumulative", "rate",
-                                                     "timestamps"};
-  return names.at(static_cast<std::size_t>(source));
-}
-
-std::optional<StepTimes> derive_step_times(const ForeignRank& rank, const std::string& name,
+std::optional<ForeignTiming> derive_timing(const ForeignRank& rank, const std::string& name,
                                            const ForeignOptions& options, const Warn& warn) {
   const foreign::Source source{name, warn};
   const foreign::Deriver deriver(rank, source);

@@ -2,9 +2,9 @@
 
 namespace stepwatch::test {
 
-using TimeSource = detail::StepTimes::Source;
+using TimeSource = detail::ForeignTiming::Source;
 
-TEST(StepTimes, APerStepColumnIsFoundWhateverItsSpelling) {
+TEST(ForeignTiming, APerStepColumnIsFoundWhateverItsSpelling) {
   for (const std::string name :
        {"Step time (ms)", "step_time_ms", "stepTimeMs", "STEP-TIME [msec]", "perf/step_time_ms",
         "ms/step", "ms_per_iter", "train_step_timing in ms", "run 7 - step_ms", "time/step_ms"}) {
@@ -17,7 +17,7 @@ TEST(StepTimes, APerStepColumnIsFoundWhateverItsSpelling) {
   }
 }
 
-TEST(StepTimes, ACumulativeTimeIsDividedByTheGap) {
+TEST(ForeignTiming, ACumulativeTimeIsDividedByTheGap) {
   const Parsed parsed(
       "step:0 train_time:0ms step_avg:0ms\nstep:1 train_time:134ms step_avg:134ms\n"
       "step:11 train_time:1000ms\nstep:11 val_loss:3 train_time:1134ms\n"
@@ -29,14 +29,14 @@ TEST(StepTimes, ACumulativeTimeIsDividedByTheGap) {
   EXPECT_EQ(parsed.warnings, "");
 }
 
-TEST(StepTimes, TheValuesTellWhatAColumnNamedTimeIs) {
+TEST(ForeignTiming, TheValuesTellWhatAColumnNamedTimeIs) {
   const auto source_of = [](const char* text) { return Parsed(text).times.value().source; };
   EXPECT_EQ(source_of("step,time\n1,2\n2,2\n3,2\n4,3\n"), TimeSource::per_step);
   EXPECT_EQ(source_of("step,time\n1,2\n2,4\n3,6\n4,9\n"), TimeSource::cumulative);
   EXPECT_EQ(source_of("step,time\n1,1700000000\n2,1700000002\n"), TimeSource::timestamps);
 }
 
-TEST(StepTimes, TimestampsAreReadInAnyForm) {
+TEST(ForeignTiming, TimestampsAreReadInAnyForm) {
   for (const char* text : {
            "Wall time,Step,Value\n1700000000.5,10,1\n1700000020.5,20,1\n",
            "_step,_timestamp\n10,1700000000000\n20,1700000020000\n",
@@ -51,17 +51,17 @@ TEST(StepTimes, TimestampsAreReadInAnyForm) {
   }
 }
 
-TEST(StepTimes, ASpreadsheetsDatesAreDays) {
+TEST(ForeignTiming, ASpreadsheetsDatesAreDays) {
   const Parsed parsed("step,time\n0,45365.25\n10800,45365.5\n21600,45365.75\n");
   EXPECT_EQ(parsed.step_s(), (Points{{10800, 2}, {21600, 2}}));
   EXPECT_TRUE(says(parsed.warnings, "a spreadsheet's days"));
 }
 
-TEST(StepTimes, ARateIsInverted) {
+TEST(ForeignTiming, ARateIsInverted) {
   EXPECT_EQ(Parsed("step,it/s\n1,4\n2,5\n").step_s(), (Points{{1, 0.25}, {2, 0.2}}));
 }
 
-TEST(StepTimes, AMissingUnitComesFromTheLogOrIsWarnedOf) {
+TEST(ForeignTiming, AMissingUnitComesFromTheLogOrIsWarnedOf) {
   const Points expected = {{1, 0.9}, {2, 0.8}};
   for (const char* text : {"step,dt\n,(ms)\n1,900\n2,800\n", "step,dt\n1,900 ms\n2,0.8s\n",
                            "step,dt,ts\n1,900,1700000000\n2,800,1700000001\n"}) {
@@ -73,7 +73,7 @@ TEST(StepTimes, AMissingUnitComesFromTheLogOrIsWarnedOf) {
             "log: 'dt' has no unit and is read as seconds; see --time-unit\n");
 }
 
-TEST(StepTimes, OverridesWin) {
+TEST(ForeignTiming, OverridesWin) {
   const char* text = "step,dt_s,Lap (s)\n1,5,900\n2,5,800\n";
   EXPECT_EQ(Parsed(text, {.time_key = "lap", .time_unit = "ms"}).step_s(),
             (Points{{1, 0.9}, {2, 0.8}}));
@@ -82,12 +82,12 @@ TEST(StepTimes, OverridesWin) {
   EXPECT_TRUE(says(refusal(text, {.step_key = "x"}), "no key 'x' for --step-key"));
 }
 
-TEST(StepTimes, TheTimeAcrossARestartIsNoSteps) {
+TEST(ForeignTiming, TheTimeAcrossARestartIsNoSteps) {
   const Parsed parsed("step,elapsed_s\n1,1\n2,2\n3,3\n4,4\n3,900\n4,902\n");
   EXPECT_EQ(parsed.step_s(), (Points{{2, 1}, {4, 2}}));
 }
 
-TEST(StepTimes, ACoarseClockIsReadOverLongerSpans) {
+TEST(ForeignTiming, ACoarseClockIsReadOverLongerSpans) {
   std::string text = "step,timestamp\n";
   for (int step = 0; step <= 80; ++step) {
     text += std::to_string(step) + "," + std::to_string(1'700'000'000 + step / 4) + "\n";
@@ -97,7 +97,7 @@ TEST(StepTimes, ACoarseClockIsReadOverLongerSpans) {
   EXPECT_EQ(parsed.times->tick_s, 1);
 }
 
-TEST(StepTimes, OtherTimesAndRatesAreNotTakenForThem) {
+TEST(ForeignTiming, OtherTimesAndRatesAreNotTakenForThem) {
   EXPECT_FALSE(
       Parsed("step,eval_time,val/step_time,tokens/s,timestep,eta\n1,1,1,1,1,9\n2,2,2,2,2,8\n")
           .times);
