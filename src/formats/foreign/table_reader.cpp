@@ -126,11 +126,11 @@ class TableReader {
     while (const auto line = lines.next()) {
       if (is_filler(*line)) continue;
       const std::size_t number = lines.number();
-      Cells cells = split_cells(*line, divider_, &lines, source_);
+      const Cells cells = split_cells(*line, divider_, &lines, source_);
       if (lines.unfinished() && cells.size() < named_columns_) {
         source_.warn(number, excerpt(*line) + " is unfinished; skipped");
       } else {
-        read_row(number, std::move(cells));
+        read_row(number, cells);
       }
     }
     short_rows_.report(source_);
@@ -154,18 +154,19 @@ class TableReader {
     }
   }
 
-  void read_row(std::size_t line, Cells cells) {
+  void read_row(std::size_t line, const Cells& cells) {
+    const auto entries = std::span(entries_).first(std::min(cells.size(), entries_.size()));
     bool has_number = false;
-    for (std::size_t column = 0; column < entries_.size(); ++column) {
-      Entry& entry = entries_[column];
+    for (std::size_t column = 0; column < entries.size(); ++column) {
+      Entry& entry = entries[column];
       // A column without a name is a row index, or is empty.
-      entry.text = column < cells.size() && !entry.key.empty() ? cells[column] : "";
+      entry.text = entry.key.empty() ? "" : cells[column];
       entry.reading = entry.text.empty() ? std::nullopt : parse_cell(entry.text);
       has_number |= entry.reading.has_value();
     }
     if (!has_number && read_heading(line, cells)) return;
     check_width(line, cells);
-    rows_.add(line, entries_);
+    rows_.add(line, entries);
   }
 
   // A row without numbers may be a new header, as after a resume, the units, or a rule.
@@ -184,8 +185,9 @@ class TableReader {
     if (!rows_.rows().empty()) {
       return std::ranges::all_of(cells, [&](const auto& cell) { return bare(cell).empty(); });
     }
-    for (const Entry& entry : entries_) {
-      if (const auto unit = unit_named(bare(entry.text))) rows_.set_unit(entry.key, *unit);
+    for (std::size_t column = 0; column < std::min(cells.size(), entries_.size()); ++column) {
+      if (const auto unit = unit_named(bare(cells[column])))
+        rows_.set_unit(entries_[column].key, *unit);
     }
     return true;
   }
