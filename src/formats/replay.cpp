@@ -47,8 +47,9 @@ class Replay final : public Ledger::Listener {
   }
 
  private:
+  void on_first_step(std::int64_t step, double /*seconds*/) override { first_step_ = step; }
+
   void on_step(const Step& step) override {
-    if (!first_step_) first_step_ = step.number - std::max<std::int64_t>(step.dropped_steps - 1, 0);
     if (take_step) take_step(step);
   }
 
@@ -56,16 +57,8 @@ class Replay final : public Ledger::Listener {
     const Job& job = reader_.header().setup.job;
     if (!take_record || job.world_size > 1) return;
     if (summary.kind == Summary::Kind::phase && summary.steps == 0) return;
-    const Summary* one = &summary;
-    if (summary.kind == Summary::Kind::interval && summary.ordinal == 0) {
-      // The resumed interval may have extras that this attempt has not named.
-      Vocabulary names = reader_.names();
-      base_ = base(names);
-      on_record(global_record({{&one, 1}}, job, base_, names));
-      base_.open_steps = 0;
-    } else {
-      on_record(global_record({{&one, 1}}, job, base_, reader_.names()));
-    }
+    if (summary.kind == Summary::Kind::interval && summary.ordinal == 0) base_ = base(base_names_);
+    on_record(solo_record(summary, reader_.names(), job, base_, base_names_));
   }
 
   void on_record(Record record) override {
@@ -76,6 +69,7 @@ class Replay final : public Ledger::Listener {
   JournalReader& reader_;
   Ledger ledger_;
   std::string base_bytes_;
+  Vocabulary base_names_;
   Resume base_;
   std::optional<std::int64_t> first_step_;
 };

@@ -200,6 +200,16 @@ Record global_record(const Group& group, const Job& job, const Resume& base,
   return record;
 }
 
+Record solo_record(const Summary& summary, const Vocabulary& names, const Job& job,
+                   const Resume& base, const Vocabulary& base_names) {
+  const Summary* one = &summary;
+  const Group group{{&one, 1}};
+  if (summary.ordinal > 0 || base.open.extras.empty())
+    return global_record(group, job, base, names);
+  Vocabulary both = names;
+  return global_record(group, job, renamed(base, base_names, both), both);
+}
+
 void add_local_figures(Record& record, const Summary& summary, const Vocabulary& names) {
   FieldWriter out(record, names);
   visit_rank(summary, out.scoped("/local"));

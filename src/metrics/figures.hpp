@@ -11,6 +11,10 @@ namespace stepwatch::detail {
 Record global_record(const Group& group, const Job& job, const Resume& base,
                      const Vocabulary& names);
 
+/// The same for a job of one rank, whose base has names of its own.
+Record solo_record(const Summary& summary, const Vocabulary& names, const Job& job,
+                   const Resume& base, const Vocabulary& base_names);
+
 /// Adds the /local keys of one rank of several.
 void add_local_figures(Record& record, const Summary& summary, const Vocabulary& names);
 

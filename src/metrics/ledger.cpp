@@ -33,6 +33,10 @@ void Ledger::restore(const Histories& earlier) {
 }
 
 void Ledger::on_step(const Step& step) {
+  if (!has_steps_ && open_.ordinal == 0) {
+    const std::int64_t earlier = std::max<std::int64_t>(step.dropped_steps - 1, 0);
+    listener_.on_first_step(step.number - earlier, seconds(step.time_ns));
+  }
   reach(step.number, step.end_ns);
   entered_.clear();
   if (step.kind == Step::Kind::dropped) {

@@ -15,6 +15,8 @@ class Ledger final : Timeline::Listener {
   class Listener {
    public:
     virtual ~Listener() = default;
+    /// Comes before any record of that step. Dropped steps count.
+    virtual void on_first_step(std::int64_t /*step*/, double /*seconds*/) {}
     /// A step is in the books, and any interval that it ends has been handed over.
     virtual void on_step(const Step& /*step*/) {}
     /// An interval or a phase has ended. `ticket` is the phase's, else 0.

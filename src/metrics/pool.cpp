@@ -32,7 +32,8 @@ class PooledWork {
   Work result(bool complete) const {
     const int size = job_.counts == Counts::global ? 1 : job_.model_parallel_size;
     const int replicas = std::min(size, ranks_);
-    if (size > 1 && (!complete || ranks_ % replicas != 0)) return Work::unknown();
+    const bool whole_groups = complete && ranks_ % replicas == 0 && job_.world_size % size == 0;
+    if (size > 1 && !whole_groups) return Work::unknown();
     Work work = work_;
     for (std::size_t i = 0; i < sums_.size(); ++i) {
       const Wide sum = replicas == 1 ? sums_[i] : (sums_[i] + replicas / 2) / replicas;
@@ -112,6 +113,12 @@ Pool pool(const Group& group, const Job& job, const Resume& base) {
   }
   pool_totals(out, group, job, base);
   return out;
+}
+
+Resume renamed(Resume resume, const Vocabulary& from, Vocabulary& to) {
+  for (Reduced& extra : resume.open.extras) extra.key = to.keys.intern(from.keys.text(extra.key));
+  std::ranges::sort(resume.open.extras, {}, &Reduced::key);
+  return resume;
 }
 
 Resume resume_from(const Group& group, const Job& job, const Resume& base) {

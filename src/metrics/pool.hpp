@@ -36,6 +36,9 @@ struct Pool {
 
 Pool pool(const Group& group, const Job& job, const Resume& base);
 
+/// `resume` with its extras numbered as in `to`, which gains the names that it lacks.
+Resume renamed(Resume resume, const Vocabulary& from, Vocabulary& to);
+
 /// The state of the job, from every rank's `partial` summary of one step.
 Resume resume_from(const Group& group, const Job& job, const Resume& base);
 
