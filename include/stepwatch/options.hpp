@@ -48,7 +48,7 @@ struct Options {
   std::vector<SinkSpec> sinks = {"console", "jsonl", "tensorboard"};
   /// Every rank writes its own TensorBoard directory and calls the user's sinks.
   bool all_ranks = false;
-  /// By default from the exchange's launcher: torchrun's, MPI's or Slurm's variables.
+  /// By default from the exchange, else torchrun's, MPI's or Slurm's variables, else 0 and 1.
   std::optional<int> rank{};
   std::optional<int> world_size{};
   /// By default ranks meet in `dir`, which they must then share.

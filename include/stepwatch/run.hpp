@@ -94,6 +94,8 @@ class Run {
 
  private:
   friend struct detail::Access;
+  explicit Run(std::unique_ptr<detail::Engine> engine);
+
   std::unique_ptr<detail::Engine> engine_;
 };
 

@@ -1,0 +1,325 @@
+#include "exchange/hub.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "formats/sums.hpp"
+#include "metrics/figures.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// Well under the 8 MB that torch's store takes as one value.
+constexpr std::size_t max_board_bytes = 1 << 20;
+constexpr std::size_t max_posted_answers = 16'384;
+constexpr std::size_t max_remembered_topics = 1'024;
+
+std::string list_of_ranks(const std::vector<int>& ranks) {
+  constexpr std::size_t shown = 8;
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t i = 0; i < std::min(ranks.size(), shown); ++i) {
+    text += (i > 0 ? ", " : "") + std::to_string(ranks[i]);
+  }
+  if (ranks.size() > shown) text += " and " + std::to_string(ranks.size() - shown) + " more";
+  return text;
+}
+
+}  // namespace
+
+Hub::Hub(const Job& job, std::int64_t attempt, std::int64_t id, RealClock::duration timeout,
+         Listener& listener)
+    : job_(job), timeout_(timeout), listener_(listener), members_(job.world_size) {
+  board_.job = job;
+  board_.id = id;
+  board_.attempt = attempt;
+}
+
+void Hub::restore(std::string_view resume) { base_ = decode_resume(resume, names_); }
+
+bool Hub::admit(const Note& note, RealTime now) {
+  if (note.rank < 0 || note.rank >= job_.world_size) return false;
+  Member& member = members_[note.rank];
+  if (note.board_id != board_.id) {
+    if (member.joined && note.nonce != member.note.nonce) {
+      member.note.left = true;  // Its process has gone on to another run.
+    } else if (!member.joined && note.board_id == 0 && !note.left) {
+      member.newcomer = note.nonce;
+      member.heard_at = now;
+    }
+    return false;
+  }
+  if (!member.joined) {
+    member.joined = true;
+    member.missing = false;
+    member.newcomer.reset();
+    if (const auto cause = disagreement(note.job, job_)) {
+      member.excluded = member.told_missing = true;
+      listener_.on_warning("rank " + std::to_string(note.rank) + " has " + *cause +
+                           "; it is left out of the global figures");
+    }
+  } else if (note.sequence <= member.note.sequence) {
+    return false;
+  }
+  return true;
+}
+
+void Hub::receive(const Note& note, RealTime now) {
+  if (!admit(note, now)) return;
+  Member& member = members_[note.rank];
+  if (note.status != member.note.status) member.changed_at = now;
+  if (note.rank != 0 && note.status.hang != member.note.status.hang) {
+    listener_.on_peer_hang(note.rank, note.status.hang);
+  }
+  member.heard_at = now;
+  member.note = note;
+  member.note.summaries = {};
+  if (member.excluded) return;
+
+  std::int64_t number = note.first_summary;
+  for (const std::string& summary : note.summaries) {
+    if (number++ < member.next_summary) continue;
+    member.next_summary = number;
+    take_summary(member, summary, now);
+  }
+  if (note.wants_state) {
+    const Topic topic{Summary::Kind::partial, *note.wants_state};
+    if (!answered_.contains(topic) && gatherings_.try_emplace(topic, Gathering{{}, now}).second) {
+      for (const Member& other : members_) take_partials(other);
+    }
+  }
+  take_partials(member);
+}
+
+void Hub::take_summary(Member& member, std::string_view bytes, RealTime now) {
+  Summary summary = decode_summary(bytes, names_);
+  if (summary.kind == Summary::Kind::partial) throw ReadError("it holds a summary of a wrong kind");
+  const Topic topic = topic_of(summary, job_, names_);
+  member.missing = false;
+  if (topic.kind == Summary::Kind::interval) {
+    listener_.on_peer_summary(bytes);
+    member.next_interval = topic.position + 1;
+    if (topic.position < next_interval_) return;
+  } else if (answered_.contains(topic)) {
+    if (!std::exchange(told_latecomer_, true)) {
+      listener_.on_warning("rank " + std::to_string(member.note.rank) + " finished '" +
+                           topic.phase + "' at step " + std::to_string(topic.position) +
+                           " after its record had gone out; its values are only in its journal");
+    }
+    return;
+  }
+  const auto place = gatherings_.try_emplace(topic, Gathering{{}, now}).first;
+  place->second.summaries.emplace(member.note.rank, std::move(summary));
+}
+
+void Hub::take_partials(const Member& member) {
+  if (member.excluded) return;
+  for (const Note::Partial& partial : member.note.partials) {
+    const auto found = gatherings_.find({Summary::Kind::partial, partial.step});
+    if (found == gatherings_.end() || partial.summary.empty()) continue;
+    found->second.summaries.emplace(member.note.rank, decode_summary(partial.summary, names_));
+  }
+}
+
+Hub::Standing Hub::standing(int rank, const Topic& topic, const Gathering& gathering,
+                            RealTime now) const {
+  if (gathering.summaries.contains(rank)) return Standing::reported;
+  const Member& member = members_[rank];
+  const Note& note = member.note;
+  if (member.excluded) return Standing::absent;
+  if (topic.kind == Summary::Kind::phase) {
+    if (note.final_totals || note.status.step > topic.position) return Standing::stayed_out;
+    if (member.absent()) return Standing::absent;
+    // A rank that sits idle at the phase's step may be about to enter it, or may be waiting for
+    // those that did. Only time tells, and less of it is given while a trainer waits.
+    const auto length = std::chrono::nanoseconds(gathering.summaries.begin()->second.train_ns);
+    const auto idle = now - std::max(gathering.since - length, member.changed_at);
+    const auto grace = waiting_ ? std::min(timeout_ / 2, real_duration(5)) : timeout_;
+    const bool sits_idle = member.joined && note.status.step == topic.position && !note.status.busy;
+    return sits_idle && idle >= grace ? Standing::stayed_out : Standing::awaited;
+  }
+  const bool passed =
+      topic.kind == Summary::Kind::interval
+          ? member.next_interval > topic.position
+          : (note.final_totals && note.status.step >= topic.position) ||
+                std::ranges::count(note.partials, topic.position, &Note::Partial::step) > 0;
+  if (passed) return Standing::absent;
+  if (note.final_totals) return Standing::ended;
+  return member.absent() ? Standing::absent : Standing::awaited;
+}
+
+bool Hub::overdue(const Topic& topic, const Gathering& gathering, RealTime now) const {
+  const auto age = now - gathering.since;
+  if (topic.kind == Summary::Kind::interval) return age >= timeout_;
+  // The caller of `result` or `state_dict` must have the answer before its own time runs out.
+  if (waiting_ || topic.kind == Summary::Kind::partial) return age >= timeout_ * 3 / 4;
+  const auto still_at_work = [&](const Member& member) {
+    const RankStatus& status = member.note.status;
+    return status.paused && !status.hang && status.step == topic.position &&
+           now - member.heard_at < timeout_ && !gathering.summaries.contains(member.note.rank);
+  };
+  return age >= timeout_ && std::ranges::none_of(members_, still_at_work);
+}
+
+bool Hub::try_answer(const Topic& topic, const Gathering& gathering, RealTime now, bool final) {
+  const bool give_up = final || overdue(topic, gathering, now);
+  std::vector<const Summary*> ranks;
+  std::vector<const Totals*> ended;
+  std::vector<int> missing;
+  for (int rank = 0; rank < job_.world_size; ++rank) {
+    const Standing found = standing(rank, topic, gathering, now);
+    if (found == Standing::awaited && !give_up) return false;
+    if (found == Standing::reported) ranks.push_back(&gathering.summaries.at(rank));
+    if (found == Standing::ended) ended.push_back(&*members_[rank].note.final_totals);
+    if (found == Standing::absent || found == Standing::awaited) missing.push_back(rank);
+  }
+  const Group group{ranks, ended, missing.empty()};
+  Board::Answer answer{topic, {}};
+  if (topic.kind == Summary::Kind::partial) {
+    answer.data = encode(
+        ranks.empty() ? Resume::unknown(topic.position) : resume_from(group, job_, base_), names_);
+  } else {
+    const Record record = global_record(group, job_, base_, names_);
+    answer.data = encode(record);
+    answer.blank = topic.kind == Summary::Kind::phase &&
+                   std::ranges::all_of(ranks, [](const Summary* rank) { return rank->steps == 0; });
+    if (!answer.blank) tell_missing(missing, record.step);
+  }
+  if (topic.kind == Summary::Kind::interval) {
+    for (const int rank : missing)
+      members_[rank].missing = members_[rank].next_interval <= topic.position;
+    next_interval_ = topic.position + 1;
+    tell_findings(gathering);
+  } else {
+    answered_.insert(topic);
+  }
+  posted_.push_back({std::move(answer), now});
+  changed_ = true;
+  return true;
+}
+
+void Hub::tell_missing(const std::vector<int>& ranks, std::int64_t step) {
+  std::vector<int> untold;
+  for (const int rank : ranks) {
+    if (!std::exchange(members_[rank].told_missing, true)) untold.push_back(rank);
+  }
+  if (untold.empty()) return;
+  listener_.on_warning(list_of_ranks(untold) + " did not report step " + std::to_string(step) +
+                       " in time; records go on without global rates and totals until " +
+                       (untold.size() == 1 ? "it returns" : "they return"));
+}
+
+void Hub::tell_findings(const Gathering& gathering) {
+  std::vector<int> back;
+  const Summary* nonfinite = nullptr;
+  for (const auto& [rank, summary] : gathering.summaries) {
+    if (std::exchange(members_[rank].told_missing, false)) back.push_back(rank);
+    if (summary.tally.nonfinite > 0 && nonfinite == nullptr) nonfinite = &summary;
+  }
+  if (!back.empty()) listener_.on_warning(list_of_ranks(back) + " reported again");
+  // Rank 0 has already told of its own.
+  if (!std::exchange(nonfinite_lately_, nonfinite != nullptr) && nonfinite != nullptr &&
+      nonfinite->rank != 0) {
+    listener_.on_warning("the loss is not finite at step " +
+                         std::to_string(nonfinite->tally.nonfinite_step) + " on rank " +
+                         std::to_string(nonfinite->rank));
+  }
+}
+
+void Hub::settle(RealTime now, bool final) {
+  std::vector<std::int64_t> welcome;
+  bool paused = false;
+  waiting_ = false;
+  for (const Member& member : members_) {
+    if (member.newcomer) welcome.push_back(*member.newcomer);
+    if (!member.joined || member.note.left || now - member.heard_at > timeout_) continue;
+    waiting_ |= member.note.waiting;
+    paused |= member.note.status.paused && !member.note.status.hang;
+  }
+
+  // Answers go out in step order, as far as they are due together.
+  const auto step_of = [&](const Topic& topic) {
+    return topic.kind == Summary::Kind::interval ? (topic.position + 1) * job_.log_every
+                                                 : topic.position;
+  };
+  std::vector<decltype(gatherings_)::iterator> open;
+  for (auto entry = gatherings_.begin(); entry != gatherings_.end(); ++entry) open.push_back(entry);
+  std::ranges::stable_sort(open, {}, [&](auto entry) { return step_of(entry->first); });
+  std::vector<std::int64_t> wanted_steps;
+  bool interval_waits = false;
+  bool phase_waits = false;
+  for (const auto entry : open) {
+    const auto& [topic, gathering] = *entry;
+    const bool interval = topic.kind == Summary::Kind::interval;
+    if (interval && interval_waits) continue;
+    if (try_answer(topic, gathering, now, final)) {
+      gatherings_.erase(entry);
+    } else if (topic.kind == Summary::Kind::partial) {
+      wanted_steps.push_back(topic.position);
+    } else {
+      (interval ? interval_waits : phase_waits) = true;
+    }
+  }
+  while (answered_.size() > max_remembered_topics) {
+    answered_.erase(std::ranges::min_element(answered_, {}, &Topic::position));
+  }
+
+  const auto update = [&](auto& field, auto value) {
+    changed_ |= field != value;
+    field = std::move(value);
+  };
+  update(board_.welcome, std::move(welcome));
+  update(board_.wanted_steps, std::move(wanted_steps));
+  update(board_.gathering, phase_waits);
+  update(board_.paused, paused);
+  update(board_.closed, final);
+  retire_answers(now);
+}
+
+void Hub::retire_answers(RealTime now) {
+  std::int64_t seen_by_all = members_[0].note.answers_seen;
+  for (const Member& member : members_) {
+    if (!member.absent() && !member.note.left)
+      seen_by_all = std::min(seen_by_all, member.note.answers_seen);
+  }
+  while (!posted_.empty() && board_.first_answer < members_[0].note.answers_seen &&
+         (board_.first_answer < seen_by_all || now - posted_.front().at > timeout_ ||
+          posted_.size() > max_posted_answers)) {
+    posted_.pop_front();
+    ++board_.first_answer;
+    changed_ = true;
+  }
+}
+
+Board Hub::board(std::int64_t from, std::size_t max_bytes) const {
+  Board board = board_;
+  board.first_answer = std::max(from, board_.first_answer);
+  std::size_t bytes = 0;
+  for (auto i = board.first_answer - board_.first_answer; i < std::ssize(posted_); ++i) {
+    if (bytes > max_bytes) {
+      board.closed = false;  // There is more to come.
+      break;
+    }
+    board.answers.push_back(posted_[i].answer);
+    bytes += board.answers.back().data.size();
+  }
+  return board;
+}
+
+std::optional<Board> Hub::changed_board() {
+  if (!std::exchange(changed_, false)) return std::nullopt;
+  return board(0, max_board_bytes);
+}
+
+bool Hub::all_closed() const {
+  return std::ranges::all_of(members_,
+                             [](const Member& m) { return m.note.final_totals || m.absent(); });
+}
+
+bool Hub::all_left() const {
+  return std::all_of(members_.begin() + 1, members_.end(),
+                     [](const Member& m) { return m.note.left; });
+}
+
+bool Hub::in_demand() const { return waiting_ || !board_.wanted_steps.empty(); }
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,103 @@
+// What ranks say to each other. Each rank posts a Note, and rank 0 posts the Board.
+//
+// Both repeat whatever has not been answered, so only the latest one matters. Messages of an
+// earlier attempt may still lie around: a rank joins only a board that welcomes its own nonce, and
+// rank 0 heeds only notes that carry its board's id.
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/frame.hpp"
+#include "metrics/summary.hpp"
+
+namespace stepwatch::detail {
+
+inline constexpr Format message_format{"SWX", 1, "stepwatch message"};
+
+/// Names an interval, a phase's record or a state across ranks.
+struct Topic {
+  Summary::Kind kind = Summary::Kind::interval;
+  std::int64_t position = 0;  ///< An interval's index, else the step.
+  std::string phase{};
+  std::int64_t ordinal = 0;
+
+  auto operator<=>(const Topic&) const = default;
+};
+
+Topic topic_of(const Summary& summary, const Job& job, const Vocabulary& names);
+
+/// A rank that makes no progress.
+struct Hang {
+  std::int64_t step = 0;
+  std::string phase;  ///< The innermost open one, or "".
+  std::int64_t idle_ns = 0;
+  bool on_device = false;
+
+  bool operator==(const Hang&) const = default;
+};
+
+struct RankStatus {
+  std::int64_t step = 0;  ///< The last finished one.
+  bool paused = false;    ///< It is inside a pausing phase.
+  bool busy = false;      ///< It is paused, or has values in flight.
+  std::optional<Hang> hang{};
+
+  bool operator==(const RankStatus&) const = default;
+};
+
+struct Note {
+  /// A rank's sums as of a step that the board asked for; empty if it no longer has them.
+  struct Partial {
+    std::int64_t step = 0;
+    std::string summary;
+  };
+
+  int rank = 0;
+  Job job;
+  std::int64_t nonce = 0;
+  std::int64_t board_id = 0;  ///< 0 until it has joined.
+  std::int64_t sequence = 0;
+  std::int64_t answers_seen = 0;
+  RankStatus status;
+  std::int64_t first_summary = 0;  ///< Summaries are numbered from 0.
+  std::vector<std::string> summaries;
+  std::optional<std::int64_t> wants_state;
+  std::vector<Partial> partials;
+  bool waiting = false;                ///< Its training thread waits for an answer.
+  std::optional<Totals> final_totals;  ///< It has closed, and will send no other summary.
+  bool left = false;                   ///< It will not read the board again.
+};
+
+struct Board {
+  struct Answer {
+    Topic topic;
+    std::string data;    ///< An encoded Record, or for a state an encoded Resume.
+    bool blank = false;  ///< A phase to which no rank gave values, which is not logged.
+  };
+
+  Job job;
+  std::int64_t id = 0;
+  std::int64_t attempt = 0;
+  std::vector<std::int64_t> welcome;  ///< Nonces.
+  std::int64_t first_answer = 0;      ///< Answers are numbered from 0.
+  std::vector<Answer> answers;
+  std::vector<std::int64_t> wanted_steps;
+  bool gathering = false;  ///< A phase waits to hear which ranks have passed its step.
+  bool paused = false;     ///< A healthy rank is in a pause, so the others may well stand still.
+  bool closed = false;
+};
+
+std::string encode_message(const Note& note);
+std::string encode_message(const Board& board);
+
+/// These take what is inside the frame, and throw ReadError.
+Note decode_note(std::string_view data);
+Board decode_board(std::string_view data);
+
+/// Which option two ranks disagree on, as "log_every 5 but rank 0 has 10", or nothing.
+std::optional<std::string> disagreement(const Job& other, const Job& rank_zero);
+
+}  // namespace stepwatch::detail

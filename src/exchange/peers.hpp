@@ -1,0 +1,50 @@
+// One rank's dealings with the others, from joining to leaving. It lives on the worker's thread.
+#pragma once
+
+#include "exchange/courier.hpp"
+#include "exchange/hub.hpp"
+#include "exchange/spoke.hpp"
+
+namespace stepwatch::detail {
+
+class Peers {
+ public:
+  struct Setup {
+    Job job;
+    int rank = 0;
+    std::int64_t attempt = 0;  ///< Rank 0's.
+    RealClock::duration timeout{};
+    bool has_sinks = false;
+  };
+
+  Peers(const Setup& setup, std::shared_ptr<Courier> courier, const Vocabulary& names,
+        Spoke::Listener& spoke_listener, Hub::Listener& hub_listener);
+
+  Spoke& spoke() { return spoke_; }
+  void restore(std::string_view resume);
+  /// This rank has offered its last summary. It will be done by `deadline`.
+  void close(const Totals& totals, RealTime deadline);
+  /// Reads the mail, answers and posts. `waiting`: the training thread waits for an answer.
+  void pass(bool waiting);
+  bool done() const { return done_; }
+
+ private:
+  void read(std::string_view message, RealTime now);
+  void lead(RealTime now);
+  void follow(RealTime now);
+  void finish(bool everyone_done);
+
+  Setup setup_;
+  std::shared_ptr<Courier> courier_;
+  Spoke::Listener& listener_;
+  Spoke spoke_;
+  std::optional<Hub> hub_;
+  RealTime started_at_ = RealClock::now();
+  std::optional<RealTime> deadline_;
+  std::optional<RealTime> linger_until_;  // Once only a courtesy keeps this rank here.
+  bool done_ = false;
+  bool told_damage_ = false;
+  bool told_alone_ = false;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,22 @@
+// Checks of the user's arguments. Each throws std::invalid_argument and names the argument.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "stepwatch/options.hpp"
+
+namespace stepwatch::detail {
+
+[[noreturn]] void refuse(const std::string& message);
+
+/// Checks the options, and fills in the rank and the world size.
+void settle_options(Options& options);
+
+/// `what` is "the value" or "the phase".
+void check_name(std::string_view what, std::string_view name);
+
+void check_rate(std::string_view name, std::optional<double> rate);
+
+}  // namespace stepwatch::detail

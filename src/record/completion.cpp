@@ -1,0 +1,189 @@
+#include "record/completion.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace stepwatch::detail {
+
+using namespace std::chrono_literals;
+
+void PollSchedule::observe(std::int64_t length_ns, bool exact) {
+  lengths_ns_[observed_++ % lengths_ns_.size()] = length_ns;
+  exact_in_a_row_ = exact ? exact_in_a_row_ + 1 : 0;
+}
+
+std::int64_t PollSchedule::gap_ns(std::int64_t age_ns) const {
+  constexpr std::int64_t shortest_ns = 200'000;
+  constexpr std::int64_t longest_ns = 20'000'000;
+  const std::int64_t close_ns =
+      std::max(age_ns / 64, exact_in_a_row_ >= lengths_ns_.size() ? 5'000'000 : shortest_ns);
+  // Most of the way to the shortest recent length: if this one is shorter still, the error is
+  // bounded and the next ones are polled for in time.
+  const std::int64_t early_ns = (std::ranges::min(lengths_ns_) - age_ns) * 2 / 3;
+  return std::min(std::max(close_ns, early_ns), longest_ns);
+}
+
+Completer::Completer(Stopwatch stopwatch, double timeout_s, Around around_poll, Warn warn)
+    : stopwatch_(std::move(stopwatch)),
+      timeout_ns_(std::chrono::nanoseconds(real_duration(timeout_s)).count()),
+      around_poll_(std::move(around_poll)),
+      warn_(std::move(warn)),
+      inbox_(2 * capacity) {}
+
+void Completer::submit(std::span<Job> jobs) {
+  std::size_t position = submitted_;
+  for (Job& job : jobs) inbox_[position++ % inbox_.size()] = std::move(job);
+  const bool filling = position / 1024 != submitted_ / 1024;
+  submitted_ = position;
+  if (asleep_.exchange(false) || filling) bell_.ring();
+}
+
+bool Completer::done_through(std::int64_t id) {
+  if (done_ >= id) return true;
+  bell_.ring();
+  return false;
+}
+
+void Completer::take(std::vector<Result>& results) {
+  results.clear();
+  const std::lock_guard lock(mutex_);
+  results.swap(results_);
+}
+
+void Completer::stop() {
+  stopping_ = true;
+  bell_.ring();
+}
+
+void Completer::run() {
+  while (!stopping_) {
+    take_jobs();
+    if (jobs_.empty()) {
+      asleep_ = true;
+      if (submitted_ == taken_) bell_.wait_for(1h);
+      asleep_ = false;
+      continue;
+    }
+    around_poll_([this] { poll(); });
+    if (!fresh_.empty()) {
+      const std::lock_guard lock(mutex_);
+      // Past this the worker is stuck, and a result that it misses counts as given up on.
+      if (results_.size() < 64 * capacity)
+        results_.insert(results_.end(), fresh_.begin(), fresh_.end());
+      fresh_.clear();
+    }
+    done_ = next_id_ - 1;
+    if (jobs_.empty()) continue;
+    const std::int64_t age_ns =
+        stopwatch_.now_ns() - std::max(jobs_.front().call_ns, last_done_ns_);
+    bell_.wait_for(std::chrono::nanoseconds(schedule_.gap_ns(age_ns)));
+  }
+  take_jobs();
+  if (!jobs_.empty()) around_poll_([this] { jobs_.clear(); });
+}
+
+void Completer::take_jobs() {
+  const std::size_t end = submitted_;
+  for (std::size_t position = taken_; position < end; ++position) {
+    jobs_.push_back(std::move(inbox_[position % inbox_.size()]));
+  }
+  taken_ = end;
+}
+
+void Completer::poll() {
+  while (!jobs_.empty() && next_id_ <= forgotten_) give_up();
+  // All polls come before any read, since a read can be slow.
+  std::size_t groups = 0;
+  std::int64_t seen_ns = 0;
+  std::optional<std::int64_t> pending_ns;
+  for (std::size_t i = 0; i < jobs_.size() && !pending_ns; ++i) {
+    if (i > 0 && jobs_[i].pending == jobs_[i - 1].pending &&
+        jobs_[i].call_ns == jobs_[i - 1].call_ns)
+      continue;
+    const std::int64_t before_ns = stopwatch_.now_ns();
+    if (is_ready(jobs_[i])) {
+      ++groups;
+      seen_ns = stopwatch_.now_ns();
+    } else {
+      pending_ns = before_ns;
+    }
+  }
+  for (; groups > 0; --groups) finish(groups, seen_ns);
+  if (pending_ns) {
+    seen_pending_ns_ = *pending_ns;
+    if (jobs_.size() > capacity || overtaken(*pending_ns)) {
+      give_up();
+      bell_.ring();
+    }
+  }
+  broken_.clear();
+}
+
+bool Completer::is_ready(const Job& job) {
+  bool ready = true;
+  if (const auto failure = failure_of([&] { ready = job.pending->ready(); })) {
+    fail(*failure);
+    broken_.push_back(job.pending);
+  }
+  return ready;
+}
+
+// A long backlog discards nothing. But a value that is timeout_s old while a later one of the
+// same name is ready is not queued behind anything: it is lost, and holds up every record.
+bool Completer::overtaken(std::int64_t now_ns) {
+  const Job& first = jobs_.front();
+  if (now_ns - first.call_ns < timeout_ns_ || now_ns < next_overtaking_check_ns_) return false;
+  const bool found = std::any_of(jobs_.begin(), jobs_.end(), [&](const Job& later) {
+    return later.key == first.key && later.pending != first.pending && is_ready(later);
+  });
+  if (!found) next_overtaking_check_ns_ = now_ns + timeout_ns_ / 4;
+  return found && !is_ready(first);
+}
+
+void Completer::finish(std::size_t groups_left, std::int64_t seen_ns) {
+  const std::shared_ptr<Pending> pending = jobs_.front().pending;
+  const std::int64_t call_ns = jobs_.front().call_ns;
+  const std::int64_t start_ns = std::max(call_ns, last_done_ns_);
+  const bool broken = std::ranges::count(broken_, pending) > 0;
+
+  std::optional<std::chrono::nanoseconds> exact;
+  if (!broken) failure_of([&] { exact = pending->ready_at(); });
+  Result result;
+  if (exact) {
+    result.time_ns = std::min(stopwatch_.since_start_ns(*exact), seen_ns);
+  } else {
+    // Several that were found ready at once are spread evenly over the window.
+    const std::int64_t from_ns = std::min(std::max(start_ns, seen_pending_ns_), seen_ns);
+    result.time_ns = from_ns + (seen_ns - from_ns) / static_cast<std::int64_t>(groups_left + 1);
+    result.uncertainty_ns = seen_ns - std::min(std::max(call_ns, seen_pending_ns_), seen_ns);
+  }
+  if (result.time_ns > start_ns) schedule_.observe(result.time_ns - start_ns, exact.has_value());
+  last_done_ns_ = std::max(last_done_ns_, result.time_ns);
+
+  for (; !jobs_.empty() && jobs_.front().pending == pending && jobs_.front().call_ns == call_ns;
+       jobs_.pop_front()) {
+    const Job& job = jobs_.front();
+    result.id = next_id_++;
+    result.value = {};
+    const auto failure = broken ? std::nullopt : failure_of([&] {
+      const Number number =
+          job.key == key::wait ? Number(std::int64_t{0}) : pending->value(job.index);
+      result.value =
+          std::visit([](auto value) { return Item::of(ReadyKey::value, value); }, number);
+    });
+    if (failure) fail(*failure);
+    fresh_.push_back(result);
+  }
+}
+
+void Completer::give_up() {
+  fresh_.push_back({.id = next_id_++, .time_ns = jobs_.front().call_ns, .given_up = true});
+  jobs_.pop_front();
+}
+
+void Completer::fail(const std::string& cause) {
+  if (std::exchange(warned_, true)) return;
+  warn_("a value failed: " + cause + "; such values are counted in failed/global and left out");
+}
+
+}  // namespace stepwatch::detail

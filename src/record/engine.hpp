@@ -1,0 +1,89 @@
+// Everything behind a Run: it starts the background threads, and makes the calls that wait.
+#pragma once
+
+#include "record/claim.hpp"
+#include "record/producer.hpp"
+#include "record/waiter.hpp"
+#include "record/worker.hpp"
+#include "stepwatch/run.hpp"
+
+namespace stepwatch::detail {
+
+/// How a language with a global lock takes part. With one, several threads may call a run, since
+/// the lock keeps them apart everywhere but inside `around_wait`.
+struct Hooks {
+  Around around_poll = [](const auto& poll) { poll(); };  ///< Takes the lock.
+  Around around_wait = [](const auto& wait) { wait(); };  ///< Releases it.
+  std::function<bool()> interrupted{};                    ///< Called inside `around_wait`.
+};
+
+class Engine {
+ public:
+  /// The options must have been settled.
+  Engine(const Options& options, Hooks hooks);
+
+  /// True in a forked child, where the threads are gone and any lock may be held for ever.
+  bool inert() const { return generation_.load(std::memory_order_relaxed) != born_in_; }
+  bool closed() const { return closed_; }
+  /// The producer, or null in a forked child. Throws std::logic_error after `close`.
+  Producer* producer(const char* call) {
+    if (inert()) [[unlikely]]
+      return nullptr;
+    if (closed_) [[unlikely]]
+      refuse_closed(call);
+    return &producer_;
+  }
+  const Producer& state_of_producer() const { return producer_; }
+  const Worker& worker() const { return *worker_; }
+  Placement placement() const { return placement_; }
+  const Warn& warn() const { return warn_; }
+
+  void set_flops_per_token(std::optional<double> flops);
+  void set_peak_flops(std::optional<double> flops);
+  /// For a front end that finds its device late. Without `devices` the count stays as it is.
+  void set_device(std::string name, std::optional<int> devices, MemorySampler::Probe probe);
+
+  void flush();
+  std::optional<Record> result(std::int64_t ticket);
+  State state_dict();
+  void load_state_dict(const State& state);
+  void close();
+
+ private:
+  [[noreturn]] static void refuse_closed(const char* call);
+  void restore(SavedState state);
+  void update_settings(Producer::Settings settings);
+  void waiting(const std::function<void(Waiter&)>& body);
+  bool catch_up(Waiter& waiter, std::int64_t pending);
+  bool pass(Waiter& waiter);
+  bool sinks_settled() const;
+  void stop_threads(Waiter& waiter, std::int64_t pending);
+
+  const std::atomic<int>& generation_ = fork_generation();
+  const int born_in_ = generation_;
+  bool closed_ = false;
+  const Hooks hooks_;
+  const std::filesystem::path dir_;
+  const Placement placement_;
+  const double timeout_s_;
+  std::optional<double> chosen_peak_flops_;
+  std::string device_name_;
+
+  const std::shared_ptr<Errands> notices_ = std::make_shared<Errands>("sw-warnings", 256);
+  const Warn warn_;
+  const Stopwatch stopwatch_;
+  Worker::Parts parts_;
+  std::optional<Claim> claim_;
+  std::shared_ptr<Worker> worker_;
+  Producer producer_;
+  Thread worker_thread_;
+  std::vector<Thread> other_threads_;
+};
+
+/// Lets the Python front reach a run's engine.
+struct Access {
+  static Engine& engine(Run& run) { return *run.engine_; }
+  static Run open(Options options, Hooks hooks);
+};
+
+}  // namespace stepwatch::detail

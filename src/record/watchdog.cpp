@@ -1,0 +1,80 @@
+#include "record/watchdog.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+
+void Watchdog::observe(const Event& event) {
+  using Kind = Event::Kind;
+  switch (event.kind) {
+    case Kind::begin:
+      open_.push_back({event.slot, event.flag, event.name});
+      break;
+    case Kind::end:
+      std::erase_if(open_, [&](const Open& phase) { return phase.slot == event.slot; });
+      break;
+    case Kind::gap:
+      open_.clear();
+      [[fallthrough]];
+    case Kind::step:
+    case Kind::restore:
+      step_ = event.number;
+      break;
+    case Kind::close:
+      closed_ = true;
+      return;
+    case Kind::add:
+    case Kind::ready:
+      break;
+    default:
+      return;
+  }
+  progress_ns_ = std::max(progress_ns_, event.time_ns);
+  if (hang_ && !moved_at_ns_ && event.time_ns > stuck_since_ns_) moved_at_ns_ = event.time_ns;
+}
+
+bool Watchdog::paused() const { return std::ranges::any_of(open_, &Open::pause); }
+
+// That of the innermost phase with a limit; "eval" also covers "eval/code".
+std::optional<double> Watchdog::limit_s() const {
+  for (const Open& phase : open_ | std::views::reverse) {
+    std::string_view name = phases_.text(phase.name);
+    for (;; name = name.substr(0, name.rfind('/'))) {
+      if (const auto found = limits_s_.find(name); found != limits_s_.end()) return found->second;
+      if (name.find('/') == std::string_view::npos) break;
+    }
+  }
+  const auto found = limits_s_.find("default");
+  return found == limits_s_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<Watchdog::Change> Watchdog::check(std::int64_t now_ns,
+                                                std::optional<std::int64_t> in_flight) {
+  if (hang_) {
+    if (!moved_at_ns_) return std::nullopt;
+    hang_->idle_ns = *std::exchange(moved_at_ns_, std::nullopt) - stuck_since_ns_;
+    return Change{true, *std::exchange(hang_, std::nullopt)};
+  }
+  const auto limit = limit_s();
+  if (closed_ || !limit || seconds(now_ns - progress_ns_) < *limit) return std::nullopt;
+  stuck_since_ns_ = progress_ns_;
+  // A pause follows its step; anything else is part of the next one.
+  const std::int64_t step = paused() ? step_ : step_ + 1;
+  hang_ = {open_.empty() ? in_flight.value_or(step) : step,
+           open_.empty() ? "" : phases_.text(open_.back().name), now_ns - progress_ns_,
+           in_flight.has_value()};
+  return Change{false, *hang_};
+}
+
+std::string describe(int rank, const Hang& hang) {
+  return "rank " + std::to_string(rank) + " has made no progress for " +
+         human_duration(seconds(hang.idle_ns)) + " at step " + std::to_string(hang.step) +
+         (hang.phase.empty() ? ", outside any phase" : ", in phase '" + hang.phase + "'") +
+         (hang.on_device ? ", with work unfinished on the device" : "");
+}
+
+}  // namespace stepwatch::detail

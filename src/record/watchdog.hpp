@@ -1,0 +1,60 @@
+// Notices that a rank has stopped making progress. It only reads events and the time.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "exchange/messages.hpp"
+#include "metrics/event.hpp"
+
+namespace stepwatch::detail {
+
+class Watchdog {
+ public:
+  using Limits = std::map<std::string, double, std::less<>>;
+
+  Watchdog(Limits limits_s, const Names& phases)
+      : limits_s_(std::move(limits_s)), phases_(phases) {}
+
+  /// Takes each event as it comes, without waiting for its values.
+  void observe(const Event& event);
+  /// Something else excuses the time up to `now_ns`, such as another rank's pause.
+  void excuse(std::int64_t now_ns) { progress_ns_ = std::max(progress_ns_, now_ns); }
+
+  struct Change {
+    bool recovered;
+    Hang hang;  ///< On recovery, `idle_ns` is its whole length.
+  };
+  /// Says so once when a hang begins and once when it ends. `in_flight` is the step that waits
+  /// for a value, if any does.
+  std::optional<Change> check(std::int64_t now_ns, std::optional<std::int64_t> in_flight);
+
+  const std::optional<Hang>& hang() const { return hang_; }
+  bool paused() const;
+
+ private:
+  struct Open {
+    std::uint8_t slot;
+    bool pause;
+    std::uint32_t name;
+  };
+
+  std::optional<double> limit_s() const;
+
+  Limits limits_s_;
+  const Names& phases_;
+  std::vector<Open> open_;
+  std::int64_t step_ = 0;
+  std::int64_t progress_ns_ = 0;
+  std::int64_t stuck_since_ns_ = 0;
+  std::optional<std::int64_t> moved_at_ns_;  // The first progress since the hang.
+  std::optional<Hang> hang_;
+  bool closed_ = false;
+};
+
+/// "rank 2 has made no progress for 10m00s in step 50, phase 'data'".
+std::string describe(int rank, const Hang& hang);
+
+}  // namespace stepwatch::detail

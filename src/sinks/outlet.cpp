@@ -1,0 +1,120 @@
+#include "sinks/outlet.hpp"
+
+#include <algorithm>
+
+namespace stepwatch::detail {
+
+using namespace std::chrono_literals;
+
+template <class Call>
+bool Outlet::attempt(const char* consequence, Call call) {
+  busy_since_.store(RealClock::now(), std::memory_order_relaxed);
+  const auto failure = failure_of(call);
+  busy_since_.store(RealTime::max(), std::memory_order_relaxed);
+  if (failure && !warned_.exchange(true)) {
+    warn_("sink '" + name_ + "' failed: " + *failure + "; " + consequence);
+  }
+  return !failure;
+}
+
+void Outlet::run() {
+  constexpr const char* retried = "training goes on, and it will be tried again";
+  std::vector<Parcel> parcels;
+  std::optional<RunInfo> info;
+  bool open = false;
+  RealClock::duration delay = 0s;
+  RealTime retry_at;
+  for (bool last = false; !last;) {
+    bell_.wait_for(failing_ ? retry_at - RealClock::now() : RealClock::duration(1h));
+    {
+      const std::lock_guard lock(mutex_);
+      last = stopping_;
+      if (!info) info = info_;
+    }
+    const bool due = last || RealClock::now() >= retry_at;
+    if (!info || (!open && !due)) continue;
+    open = open || attempt(retried, [&] { sink_->open(*info); });
+    if (open) {
+      {
+        const std::lock_guard lock(mutex_);
+        parcels.swap(queue_);
+      }
+      deliver(parcels);
+      parcels.clear();
+      if (!due) continue;
+      if (unflushed_ && attempt(retried, [&] { sink_->flush(); })) unflushed_ = false;
+    }
+    failing_ = !open || unflushed_;
+    delay = failing_ ? std::clamp<RealClock::duration>(2 * delay, 100ms, 30s) : 0s;
+    retry_at = RealClock::now() + delay;
+  }
+  if (open) attempt("its last records may be lost", [&] { sink_->close(); });
+  sink_.reset();
+}
+
+void Outlet::deliver(const std::vector<Parcel>& parcels) {
+  constexpr const char* counted =
+      "training goes on, and lost records are counted in dropped/global";
+  if (!parcels.empty()) unflushed_ = true;
+  for (const Parcel& parcel : parcels) {
+    if (const auto* first = std::get_if<FirstStep>(&parcel)) {
+      attempt(counted, [&] { sink_->first_step(first->step, first->seconds); });
+    } else if (!attempt(counted, [&] { sink_->write(*std::get<0>(parcel)); })) {
+      ++dropped_;
+    }
+    --unwritten_;
+  }
+}
+
+void Outlet::start(const RunInfo& info) {
+  {
+    const std::lock_guard lock(mutex_);
+    info_ = info;
+  }
+  bell_.ring();
+}
+
+void Outlet::send(const std::vector<Parcel>& parcels) {
+  const std::size_t count = std::min(parcels.size(), capacity - unwritten_);
+  {
+    const std::lock_guard lock(mutex_);
+    queue_.insert(queue_.end(), parcels.begin(),
+                  parcels.begin() + static_cast<std::ptrdiff_t>(count));
+    unwritten_ += count;
+  }
+  bell_.ring();
+  if (count == parcels.size()) return;
+  dropped_ += static_cast<std::int64_t>(parcels.size() - count);
+  if (!warned_.exchange(true)) {
+    warn_("sink '" + name_ +
+          "' cannot keep up; the records that it misses are counted in "
+          "dropped/global and stay in the journal");
+  }
+}
+
+void Outlet::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  bell_.ring();
+}
+
+bool Outlet::stuck() const { return RealClock::now() - timeout_ > busy_since_.load(); }
+
+std::int64_t Outlet::check() {
+  if (stuck() && !warned_.exchange(true)) {
+    warn_("sink '" + name_ +
+          "' has not answered for timeout_s; training and the other sinks go on");
+  }
+  return dropped_.exchange(0);
+}
+
+bool Outlet::settled() const { return (unwritten_ == 0 && !unflushed_) || failing_ || stuck(); }
+
+void Outlet::abandon() {
+  if (unwritten_ == 0 && !unflushed_) return;
+  warn_("sink '" + name_ + "' did not store its last records; they are in the journal");
+}
+
+}  // namespace stepwatch::detail

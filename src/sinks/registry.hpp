@@ -1,0 +1,14 @@
+// Makes the sinks that a run asks for.
+#pragma once
+
+#include <vector>
+
+#include "sinks/outlet.hpp"
+#include "stepwatch/options.hpp"
+
+namespace stepwatch::detail {
+
+/// The sinks that this rank writes. Throws std::invalid_argument for a bad one, on every rank.
+std::vector<NamedSink> make_sinks(const std::vector<SinkSpec>& specs, int rank, bool all_ranks);
+
+}  // namespace stepwatch::detail

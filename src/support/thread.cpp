@@ -1,0 +1,95 @@
+#include "support/thread.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <utility>
+
+namespace stepwatch::detail {
+
+void Bell::ring() {
+  {
+    const std::lock_guard lock(mutex_);
+    pending_ = true;
+  }
+  rung_.notify_one();
+}
+
+void Bell::wait_for(RealClock::duration time) {
+  std::unique_lock lock(mutex_);
+  rung_.wait_for(lock, time, [this] { return pending_; });
+  pending_ = false;
+}
+
+Thread::Thread(const char* name, std::function<void()> body)
+    : finished_(std::make_shared<std::atomic<bool>>(false)) {
+  thread_ = std::thread([name, body = std::move(body), finished = finished_]() mutable {
+    // The trainer's signals belong to the trainer's threads. Faults still reach crash handlers.
+    sigset_t signals;
+    sigfillset(&signals);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGPROF}) {
+      sigdelset(&signals, fault);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    pthread_setname_np(pthread_self(), name);
+    body();
+    body = nullptr;
+    *finished = true;
+  });
+}
+
+Thread& Thread::operator=(Thread&& other) noexcept {
+  finished_.swap(other.finished_);
+  thread_.swap(other.thread_);
+  return *this;
+}
+
+Thread::~Thread() {
+  if (!thread_.joinable()) return;
+  if (finished() && thread_.get_id() != std::this_thread::get_id()) {
+    thread_.join();
+  } else {
+    thread_.detach();
+  }
+}
+
+void Errands::run(std::function<void()> job) {
+  const std::lock_guard lock(shared_->mutex);
+  if (shared_->stopped || shared_->unfinished >= capacity_) return;
+  shared_->jobs.push_back(std::move(job));
+  ++shared_->unfinished;
+  if (thread_.finished()) thread_ = Thread(name_, [shared = shared_] { serve(*shared); });
+  shared_->changed.notify_one();
+}
+
+void Errands::serve(Shared& shared) {
+  std::unique_lock lock(shared.mutex);
+  for (;;) {
+    shared.changed.wait(lock, [&] { return shared.stopped || !shared.jobs.empty(); });
+    if (shared.jobs.empty()) return;
+    auto job = std::move(shared.jobs.front());
+    shared.jobs.pop_front();
+    lock.unlock();
+    failure_of(std::exchange(job, nullptr));
+    lock.lock();
+    --shared.unfinished;
+  }
+}
+
+bool Errands::idle() const {
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->unfinished == 0;
+}
+
+void Errands::stop() {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->stopped = true;
+  shared_->changed.notify_one();
+}
+
+bool Errands::finished() const {
+  const std::lock_guard lock(shared_->mutex);
+  return thread_.finished();
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,99 @@
+// Background threads that can be given up on.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+namespace stepwatch::detail {
+
+/// Real time, for waits and time-outs. The run's own clock may be scripted.
+using RealClock = std::chrono::steady_clock;
+using RealTime = RealClock::time_point;
+
+inline RealClock::duration real_duration(double seconds) {
+  return std::chrono::duration_cast<RealClock::duration>(std::chrono::duration<double>(seconds));
+}
+
+/// Wakes one thread. A ring while it is awake ends its next wait at once.
+class Bell {
+ public:
+  void ring();
+  void wait_for(RealClock::duration time);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable rung_;
+  bool pending_ = false;
+};
+
+/// A thread that takes no signals. If it has not finished when this is destroyed it is left
+/// running, so its body must own all that it uses.
+class Thread {
+ public:
+  Thread() = default;
+  Thread(const char* name, std::function<void()> body);
+  Thread(Thread&&) noexcept = default;
+  Thread& operator=(Thread&& other) noexcept;
+  ~Thread();
+
+  /// The body has returned and been destroyed, or there never was one.
+  bool finished() const { return !finished_ || *finished_; }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> finished_;
+  std::thread thread_;
+};
+
+/// Runs jobs that may block, in order, on a thread that starts with the first one.
+class Errands {
+ public:
+  Errands(const char* name, std::size_t capacity) : name_(name), capacity_(capacity) {}
+  ~Errands() { stop(); }
+
+  /// Any thread may call it. It does nothing once `capacity` jobs wait, or after `stop`.
+  /// An exception ends only its job.
+  void run(std::function<void()> job);
+  /// No job waits or runs.
+  bool idle() const;
+  /// Lets the thread end after the jobs that it has.
+  void stop();
+  bool finished() const;
+
+ private:
+  struct Shared {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::deque<std::function<void()>> jobs;
+    std::size_t unfinished = 0;
+    bool stopped = false;
+  };
+  static void serve(Shared& shared);
+
+  const char* name_;
+  std::size_t capacity_;
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  Thread thread_;  // Guarded by the mutex.
+};
+
+/// Runs `body` and returns what it threw, as text, or nothing.
+template <class Body>
+std::optional<std::string> failure_of(Body&& body) {
+  try {
+    body();
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "an unknown exception";
+  }
+}
+
+}  // namespace stepwatch::detail
