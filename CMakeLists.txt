@@ -29,6 +29,10 @@ target_include_directories(stepwatch PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(stepwatch PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
+if(STEPWATCH_BUILD_CLI)
+  add_subdirectory(src/cli)
+endif()
+
 if(STEPWATCH_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

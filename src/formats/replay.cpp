@@ -171,19 +171,22 @@ std::optional<std::int64_t> replay_records(JournalReader& reader,
   return replay.first_step();
 }
 
+std::vector<std::int64_t> superseded_from(const std::vector<Attempt>& attempts) {
+  std::vector<std::int64_t> steps(attempts.size(), std::numeric_limits<std::int64_t>::max());
+  for (std::size_t i = attempts.size(); i-- > 1;) {
+    steps[i - 1] = std::min(steps[i], first_step_of(attempts[i]).value_or(steps[i]));
+  }
+  return steps;
+}
+
 void read_records(const std::filesystem::path& dir, const Warn& warn,
                   const std::function<void(const Record&)>& take) {
   const std::vector<Attempt> attempts = list_attempts(dir, warn);
-  std::vector<std::int64_t> superseded_from(attempts.size(),
-                                            std::numeric_limits<std::int64_t>::max());
-  for (std::size_t i = attempts.size(); i-- > 1;) {
-    superseded_from[i - 1] =
-        std::min(superseded_from[i], first_step_of(attempts[i]).value_or(superseded_from[i]));
-  }
+  const std::vector<std::int64_t> limits = superseded_from(attempts);
   for (std::size_t i = 0; i < attempts.size(); ++i) {
     JournalReader reader(attempts[i].journals.front().path, warn);
     replay_records(reader, [&](const Record& record) {
-      if (record.step < superseded_from[i]) take(record);
+      if (record.step < limits[i]) take(record);
     });
   }
 }

@@ -14,6 +14,9 @@ namespace stepwatch::detail {
 std::optional<std::int64_t> replay_records(JournalReader& reader,
                                            const std::function<void(const Record&)>& take);
 
+/// For each attempt, the step from which later attempts supersede it, or the largest number.
+std::vector<std::int64_t> superseded_from(const std::vector<Attempt>& attempts);
+
 /// Hands over the records of a run that no later attempt supersedes, attempt by attempt.
 void read_records(const std::filesystem::path& dir, const Warn& warn,
                   const std::function<void(const Record&)>& take);

@@ -1,0 +1,24 @@
+// One cause of lost time, or of a broken run.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stepwatch::detail {
+
+struct Finding {
+  std::string kind{};
+  double cost_s = 0;
+  std::optional<int> rank{};
+  std::string phase{};
+  std::optional<std::int64_t> step{};
+  std::optional<std::int64_t> period{};
+  std::string text{};
+  std::string advice{};
+  /// The steps to mark on a chart; not always all of them.
+  std::vector<std::int64_t> marks{};
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,167 @@
+#include "analysis/journal_table.hpp"
+
+#include <algorithm>
+
+#include "analysis/attempt_reader.hpp"
+#include "formats/replay.hpp"
+#include "metrics/pool.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// The job's work, with data that several ranks report counted once.
+Work job_work(const AttemptShare& attempt, const Job& job, Work RankShare::* part) {
+  std::vector<Summary> summaries(attempt.ranks.size());
+  std::vector<const Summary*> ranks;
+  for (const auto& [rank, share] : attempt.ranks) {
+    summaries[ranks.size()].totals.work = share.*part;
+    ranks.push_back(&summaries[ranks.size()]);
+  }
+  return pool({ranks, {}, std::ssize(ranks) == job.world_size}, job, {}).total_work;
+}
+
+void add_totals(RankTotals& sum, const RankTotals& more) {
+  sum.rank = more.rank;
+  if (!more.host.empty()) sum.host = more.host;
+  sum.steps += more.steps;
+  sum.last_step = std::max(sum.last_step, more.last_step);
+  sum.tokens.add(more.tokens);
+  sum.timed_steps += more.timed_steps;
+  sum.train_s += more.train_s;
+  if (more.wait_s) sum.wait_s = sum.wait_s.value_or(0) + *more.wait_s;
+  sum.stall_s += more.stall_s;
+  sum.gc_s += more.gc_s;
+  for (const auto& [name, time_s] : more.phase_s) sum.phase_s[name] += time_s;
+}
+
+void add_pause_costs(std::map<std::string, PauseCost>& costs, const AttemptShare& attempt) {
+  struct Longest {
+    double top_s = 0;
+    double second_s = 0;
+    int rank = 0;
+  };
+  std::map<std::string, Longest> phases;
+  for (const auto& [rank, share] : attempt.ranks) {
+    for (const auto& [name, time_s] : share.wall.pauses) {
+      Longest& longest = phases[name];
+      longest.second_s = std::max(longest.second_s, std::min(longest.top_s, time_s));
+      if (time_s > longest.top_s) longest = {time_s, longest.second_s, rank};
+    }
+  }
+  for (const auto& [name, longest] : phases) {
+    PauseCost& cost = costs[name];
+    if (longest.top_s > cost.time_s) {
+      const bool alone = attempt.ranks.size() > 1 && longest.second_s < longest.top_s / 2;
+      cost.rank = alone ? std::optional(longest.rank) : std::nullopt;
+    }
+    cost.time_s += longest.top_s;
+  }
+}
+
+// Joins attempts, in order.
+class TableBuilder {
+ public:
+  void add(const AttemptShare& attempt, const Job& job) {
+    if (previous_end_ns_) {
+      wall_.down += std::max(seconds(attempt.begin_unix_ns - *previous_end_ns_), 0.0);
+    }
+    previous_end_ns_ = attempt.end_unix_ns;
+    add_pause_costs(table_.pauses, attempt);
+    table_.hangs.insert(table_.hangs.end(), attempt.hangs.begin(), attempt.hangs.end());
+    table_.open_since_unix_s = attempt.open_since_unix_s;
+
+    std::int64_t steps = 0;
+    std::int64_t last_step = table_.last_step;
+    for (const auto& [rank, share] : attempt.ranks) {
+      wall_.add(share.wall, 1 / static_cast<double>(attempt.ranks.size()));
+      table_.nonfinite.add(share.nonfinite);
+      table_.dropped_steps += share.dropped_steps;
+      if (share.totals.steps > 0) add_totals(ranks_[rank], share.totals);
+      steps = std::max(steps, share.totals.steps);
+      last_step = std::max(last_step, share.totals.last_step);
+    }
+    if (steps > 0 || table_.steps == 0) table_.ranks = job.world_size;
+    if (steps > 0) add_work(attempt, job);
+    table_.steps += steps;
+    table_.last_step = last_step;
+  }
+
+  RunTable finish() {
+    table_.wall = std::move(wall_);
+    for (auto& [rank, totals] : ranks_) table_.by_rank.push_back(std::move(totals));
+    if (capacity_flops_ > 0.0) table_.mfu = timed_flops_ / *capacity_flops_;
+    return std::move(table_);
+  }
+
+ private:
+  void add_work(const AttemptShare& attempt, const Job& job) {
+    // A restored state knows of steps that no journal here has. One that knows nothing is made
+    // up for by the earlier attempts, if they reach its step.
+    if (attempt.base && (attempt.base->train_ns || attempt.base->step != table_.last_step)) {
+      table_.totals = attempt.base->work;
+    }
+    table_.totals.add(job_work(attempt, job, &RankShare::work));
+
+    const auto flops = job_work(attempt, job, &RankShare::timed_work).known_flops();
+    timed_flops_ += flops.value_or(0);
+    double peak_flops = 0;
+    double train_s = std::numeric_limits<double>::infinity();
+    for (const auto& [rank, share] : attempt.ranks) {
+      if (!flops || !share.peak_flops || share.totals.timed_steps == 0) capacity_flops_.reset();
+      peak_flops += share.peak_flops.value_or(0);
+      train_s = std::min(train_s, share.totals.train_s);  // The rank that paused most has least.
+    }
+    if (capacity_flops_) *capacity_flops_ += peak_flops * train_s;
+  }
+
+  RunTable table_;
+  WallTime wall_;
+  std::map<int, RankTotals> ranks_;
+  std::optional<std::int64_t> previous_end_ns_;
+  double timed_flops_ = 0;
+  std::optional<double> capacity_flops_ = 0;  // What the devices could have done in that time.
+};
+
+void add_phase_curves(std::map<std::string, Series>& curves, const RunBuilders& builders) {
+  for (const auto& [name, steps] : builders.phases) {
+    for (const auto& [step, tally] : steps) {
+      for (const auto& [key, value] :
+           {std::pair("/loss", tally.mean_loss()), std::pair("/bpb", tally.bits_per_byte())}) {
+        if (!value) continue;
+        Series& series = curves[name + key];
+        series.steps.push_back(step);
+        series.values.push_back(*value);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+RunTable table_from_journals(const std::filesystem::path& dir, const Warn& warn) {
+  const std::vector<Attempt> attempts = list_attempts(dir, warn);
+  const std::vector<std::int64_t> limits = superseded_from(attempts);
+  const auto job_of = [](const Attempt& attempt) -> const Job& {
+    return attempt.journals.front().header.setup.job;
+  };
+  RunBuilders builders;
+  builders.use_summaries = std::ranges::any_of(attempts, [&](const Attempt& attempt) {
+    return std::ssize(attempt.journals) < job_of(attempt).world_size;
+  });
+  TableBuilder builder;
+  for (std::size_t i = 0; i < attempts.size(); ++i) {
+    builder.add(read_attempt(attempts[i], limits[i], builders, warn), job_of(attempts[i]));
+  }
+
+  RunTable table = builder.finish();
+  table.path = dir.string();
+  table.source = "journal";
+  table.synchronised = true;
+  table.attempts = std::ssize(attempts);
+  table.by_step = builders.steps.finish(table.curves);
+  table.by_interval = builders.intervals.finish(table.curves);  // Its curves pool all ranks.
+  add_phase_curves(table.curves, builders);
+  return table;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,213 @@
+#include "analysis/rank_books.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace stepwatch::detail {
+namespace {
+
+std::string pause_class(const std::string& phase) {
+  return phase.starts_with("eval/") ? "eval" : phase;
+}
+
+Nonfinite nonfinite_of(const Tally& tally, int rank) {
+  return {.count = tally.nonfinite,
+          .first_step = tally.nonfinite_step,
+          .first_rank = rank,
+          .last_step = tally.nonfinite_step};
+}
+
+}  // namespace
+
+StepBooks::StepBooks(int rank, std::int64_t superseded_from, const Names& phases, GridBuilder& grid)
+    : superseded_from_(superseded_from), phases_(phases), grid_(grid) {
+  share_.totals.rank = rank;
+}
+
+void StepBooks::add(const Step& step) {
+  // Pauses belong to the step before them: the checkpoint that a resume starts from is not lost.
+  add_pauses(step);
+  superseded_ = step.number >= superseded_from_;
+  if (superseded_) {
+    lost_ns_ += step.time_ns;
+    return;
+  }
+  RankTotals& totals = share_.totals;
+  const bool timed = step.kind == Step::Kind::timed;
+  totals.steps += step.kind == Step::Kind::dropped ? step.dropped_steps : 1;
+  totals.last_step = step.number;
+  share_.dropped_steps += step.dropped_steps;
+  share_.work.add(step.tally.work);
+  if (step.tally.nonfinite > 0) share_.nonfinite.add(nonfinite_of(step.tally, totals.rank));
+  if (step.kind == Step::Kind::warmup) {
+    warmup_ns_ += step.time_ns;
+  } else {
+    step_ns_ += step.time_ns - step.stall_ns;
+    data_ns_ += step.stall_ns;
+  }
+  if (step.kind != Step::Kind::dropped) {
+    grid_.add({.rank = totals.rank,
+               .step = step.number,
+               .timed_steps = timed ? 1 : 0,
+               .time_ns = step.time_ns,
+               .pause_ns = step.pause_ns,
+               .uncertainty_ns = std::max(step.uncertainty_ns, previous_uncertainty_ns_),
+               .timed_work = &step.tally.work,
+               .tally = &step.tally});
+  }
+  if (timed) add_timed(step);
+  previous_end_ns_ = step.end_ns;
+  previous_uncertainty_ns_ = step.uncertainty_ns;
+}
+
+void StepBooks::add(const Span& span) {
+  if (span.tally->nonfinite == 0) return;
+  Nonfinite found = nonfinite_of(*span.tally, share_.totals.rank);
+  found.phase = phases_.text(span.name);
+  share_.nonfinite.add(found);
+}
+
+void StepBooks::add_pauses(const Step& step) {
+  if (step.pause_ns == 0) return;
+  if (superseded_) {
+    lost_ns_ += step.pause_ns;
+    return;
+  }
+  for (const PhaseTime& time : step.phases) {
+    if (time.pause) book_of(time.name).pause_ns += time.time_ns;
+  }
+}
+
+void StepBooks::add_timed(const Step& step) {
+  using enum Column::Kind;
+  ++share_.totals.timed_steps;
+  share_.timed_work.add(step.tally.work);
+  train_ns_ += step.time_ns;
+  wait_ns_ += step.wait_ns;
+  stall_ns_ += step.stall_ns;
+  gc_ns_ += step.gc_ns;
+  if (step.fetches > 0) {
+    fetches_ = true;
+    grid_.add_time(GridBuilder::column(data), step.stall_ns);
+  }
+  if (step.gc_ns > 0) {
+    // While the host is ahead of the device, a collection costs nothing.
+    const std::int64_t behind_ns = std::max<std::int64_t>(step.call_ns - previous_end_ns_, 0);
+    grid_.add_time(GridBuilder::column(gc), std::min({step.gc_ns, behind_ns, step.time_ns}));
+  }
+  if (step.compile_ns > 0) grid_.add_time(GridBuilder::column(compile), step.compile_ns);
+
+  std::int64_t own_ns = step.time_ns;
+  for (const PhaseTime& time : step.phases) {
+    if (time.pause) continue;
+    PhaseBook& book = book_of(time.name);
+    if (!std::exchange(book.seen, true)) {
+      book.sync = phases_.text(time.name) == "sync";
+      book.column = grid_.phase_column(phases_.text(time.name));
+    }
+    book.timed_ns += time.time_ns;
+    if (book.column) grid_.add_time(*book.column, time.time_ns);
+    if (book.sync) own_ns -= time.time_ns;
+  }
+  grid_.add_time(GridBuilder::column(own), std::max<std::int64_t>(own_ns, 0));
+}
+
+StepBooks::PhaseBook& StepBooks::book_of(std::uint32_t phase) {
+  if (phase >= books_.size()) books_.resize(phase + 1);
+  return books_[phase];
+}
+
+RankShare StepBooks::finish(const Step& tail, std::optional<double> flops_per_token) {
+  add_pauses(tail);
+  RankTotals& totals = share_.totals;
+  if (tail.dropped_steps > 0 && !superseded_) {
+    totals.steps += tail.dropped_steps;
+    share_.dropped_steps += tail.dropped_steps;
+  }
+  if (tail.kind == Step::Kind::dropped && !superseded_) share_.work.add(tail.tally.work);
+  if (flops_per_token) {
+    share_.work.price(*flops_per_token);
+    share_.timed_work.price(*flops_per_token);
+  }
+  totals.tokens = share_.work.tokens;
+  totals.train_s = seconds(train_ns_);
+  if (fetches_) totals.wait_s = seconds(wait_ns_);
+  totals.stall_s = seconds(stall_ns_);
+  totals.gc_s = seconds(gc_ns_);
+  share_.wall = {.step = seconds(step_ns_),
+                 .data = seconds(data_ns_ + tail.stall_ns),
+                 .warmup = seconds(warmup_ns_),
+                 .lost = seconds(lost_ns_),
+                 .other = seconds(tail.time_ns - tail.stall_ns)};
+  for (std::uint32_t id = 0; id < books_.size(); ++id) {
+    const PhaseBook& book = books_[id];
+    const std::string& name = phases_.text(id);
+    if (book.pause_ns > 0) share_.wall.pauses[pause_class(name)] += seconds(book.pause_ns);
+    if (book.seen) totals.phase_s[name] += seconds(book.timed_ns);
+  }
+  return std::move(share_);
+}
+
+void add_interval(const Summary& summary, std::int64_t superseded_from, const Names& phases,
+                  const std::set<std::string>& pauses, RankShare& share, GridBuilder& grid) {
+  using enum Column::Kind;
+  const std::int64_t warmup_ns = summary.warmup_ns.value_or(0);
+  if (summary.step >= superseded_from) {
+    // An interval's first steps may stand. Their times are not known, so they take an even share.
+    const auto lost = static_cast<double>(summary.step - superseded_from + 1);
+    const double part = std::min(lost / std::max(static_cast<double>(summary.steps), 1.0), 1.0);
+    const double time_s = seconds(summary.train_ns + summary.pause_ns + warmup_ns);
+    share.wall.lost += time_s * part;
+    share.wall.step += time_s * (1 - part);
+    return;
+  }
+  RankTotals& totals = share.totals;
+  totals.rank = summary.rank;
+  totals.steps += summary.steps;
+  totals.last_step = summary.step;
+  totals.tokens = summary.totals.work.tokens;
+  totals.timed_steps += summary.timed_steps;
+  totals.train_s += seconds(summary.train_ns);
+  if (summary.wait_ns) totals.wait_s = totals.wait_s.value_or(0) + seconds(*summary.wait_ns);
+  totals.stall_s += seconds(summary.stall_ns);
+  share.work = summary.totals.work;
+  share.timed_work.add(summary.timed_work);
+  share.nonfinite.add(nonfinite_of(summary.tally, summary.rank));
+  if (summary.peak_flops) {
+    share.peak_flops = *summary.peak_flops * static_cast<double>(summary.devices);
+  }
+  share.wall.step += seconds(summary.train_ns - summary.stall_ns);
+  share.wall.data += seconds(summary.stall_ns);
+  share.wall.warmup += seconds(warmup_ns);
+
+  // The sums of phases, collections and compilations include those of the warmup steps.
+  const bool timed = summary.timed_steps > 0 && !summary.warmup_ns;
+  grid.add({.rank = summary.rank,
+            .step = summary.step,
+            .timed_steps = timed ? summary.timed_steps : 0,
+            .time_ns = summary.train_ns,
+            .pause_ns = summary.pause_ns,
+            .timed_work = &summary.timed_work,
+            .tally = &summary.tally});
+  std::int64_t own_ns = summary.train_ns;
+  for (const PhaseTime& time : summary.phases) {
+    const std::string& name = phases.text(time.name);
+    if (time.pause || builtin_pause(name).value_or(pauses.contains(name))) {
+      share.wall.pauses[pause_class(name)] += seconds(time.time_ns);
+      continue;
+    }
+    totals.phase_s[name] += seconds(time.time_ns);
+    if (name == "sync") own_ns -= time.time_ns;
+    if (!timed) continue;
+    if (const auto column = grid.phase_column(name)) grid.add_time(*column, time.time_ns);
+  }
+  totals.gc_s += seconds(summary.gc_ns.value_or(0));
+  if (!timed) return;
+  grid.add_time(GridBuilder::column(own), std::max<std::int64_t>(own_ns, 0));
+  if (summary.wait_ns) grid.add_time(GridBuilder::column(data), summary.stall_ns);
+  if (summary.pause_ns > 0) return;  // What a pause collected or compiled held up no step.
+  if (summary.gc_ns > 0) grid.add_time(GridBuilder::column(gc), *summary.gc_ns);
+  if (summary.compile_ns > 0) grid.add_time(GridBuilder::column(compile), *summary.compile_ns);
+}
+
+}  // namespace stepwatch::detail

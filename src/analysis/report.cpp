@@ -1,0 +1,121 @@
+#include "analysis/report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/words.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+std::optional<StepTimes> step_times(const Grid& grid) {
+  const auto steps = static_cast<double>(grid.timed_steps());
+  if (steps <= 0) return std::nullopt;
+  std::vector<std::pair<double, std::int64_t>> times;
+  times.reserve(grid.rows.size());
+  for (const Row& row : grid.rows) times.emplace_back(row.time_s, row.steps);
+
+  // A selection by weight. Each call leaves the values below its result behind for good.
+  auto first = times.begin();
+  double below = 0;
+  const auto percentile = [&](double percent) {
+    const double wanted = std::ceil(steps * percent / 100);
+    for (auto last = times.end(); last - first > 1;) {
+      const auto middle = first + (last - first) / 2;
+      std::nth_element(first, middle, last,
+                       [](const auto& a, const auto& b) { return a.first < b.first; });
+      double lower = below;
+      for (auto time = first; time != middle; ++time) lower += static_cast<double>(time->second);
+      if (lower >= wanted) {
+        last = middle;
+      } else {
+        first = middle;
+        below = lower;
+      }
+    }
+    return first->first;
+  };
+  return StepTimes{grid.train_s() / steps, percentile(50), percentile(90), percentile(99),
+                   percentile(100)};
+}
+
+std::vector<std::string> notes_on(const RunTable& table) {
+  std::vector<std::string> notes;
+  if (!table.timing.empty()) notes.push_back(table.timing);
+  if (!table.wall) {
+    if (!table.by_step.rows.empty()) {
+      notes.emplace_back(
+          "This log shows only step times, which may include pauses. It cannot tell data stalls, "
+          "slow ranks or goodput.");
+    }
+    return notes;
+  }
+  const int journalled = table.by_step.ranks();
+  const auto known = std::ssize(table.by_rank);
+  if (known > journalled && journalled > 0) {
+    notes.push_back(fmt::format("{} had no journal here, so rank 0's interval summaries were used.",
+                                counted(known - journalled, "rank")));
+  }
+  if (known < table.ranks && table.steps > 0) {
+    notes.push_back(fmt::format("Nothing is known of {} of the {}.", table.ranks - known,
+                                counted(table.ranks, "rank")));
+  }
+  if (table.dropped_steps > 0) {
+    notes.push_back(fmt::format("{} went unrecorded, through a full queue or a damaged journal.",
+                                counted(table.dropped_steps, "step")));
+  }
+  if (table.by_step.rows.empty()) return notes;
+  const Grid& grid = table.across_ranks();
+  if (grid.find(Column::Kind::data) == nullptr) {
+    notes.emplace_back(
+        "No fetch was timed, so a slow loader would count as step time: wrap it in run.data().");
+  }
+  if (table.ranks > 1 && !grid.find_phase("forward") && !grid.find_phase("sync")) {
+    notes.emplace_back(
+        "A slow device would not show: time the phase \"forward\" "
+        "(stepwatch.torch.time_forward) or \"sync\".");
+  }
+  return notes;
+}
+
+std::string verdict_on(const Report& report) {
+  if (report.table.steps == 0) return "No step has finished.";
+  if (!report.step_s) return "No step was timed, so nothing can be said of speed.";
+  return fmt::format("Steps take {} on average.", human_duration(report.step_s->mean));
+}
+
+}  // namespace
+
+std::optional<double> tokens_per_second(const RunTable& table) {
+  double tokens = 0;
+  double time_s = 0;
+  const bool counted_by_step = table.by_step.ranks() >= table.ranks;
+  for (const Row& row : (counted_by_step ? table.by_step : table.across_ranks()).rows) {
+    if (row.tokens <= 0) continue;
+    tokens += row.over_steps(row.tokens);
+    time_s += row.over_steps(row.time_s);
+  }
+  return time_s > 0 ? std::optional(tokens / time_s) : std::nullopt;
+}
+
+Report make_report(RunTable table, double now_unix_s) {
+  Report report{std::move(table)};
+  const RunTable& run = report.table;
+  if (run.wall) {
+    const auto heard = run.open_since_unix_s;
+    report.state = !heard                                    ? "finished"
+                   : now_unix_s - *heard < heartbeat_limit_s ? "running"
+                                                             : "interrupted";
+    if (run.wall->total() > 0) report.goodput = run.wall->step / run.wall->total();
+  }
+  report.step_s = step_times(run.by_step);
+  report.tokens_per_s = tokens_per_second(run);
+  report.verdict = verdict_on(report);
+  report.notes = notes_on(run);
+  return report;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,30 @@
+// Estimates that a few wild values do not move. Each gives 0 for no values.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace stepwatch::detail {
+
+/// A long series is judged by this many values spread over it.
+inline constexpr std::size_t enough_values = 8192;
+
+double median(std::vector<double> values);
+/// The standard deviation of normal values with the same median absolute deviation.
+double robust_deviation(std::vector<double> values);
+/// The value that `above` others exceed or equal, or the least.
+double nth_largest(std::vector<double> values, std::size_t above);
+
+/// `value(i)` for every i below `count`, or for `enough_values` of them in no regular pattern.
+std::vector<double> sample_of(std::size_t count, const auto& value) {
+  const std::size_t stride = count / enough_values + 1;
+  std::vector<double> values;
+  values.reserve(count / stride);
+  for (std::size_t i = 0; i < count / stride; ++i) {
+    values.push_back(value(i * stride + (i * 0x9e3779b97f4a7c15 >> 40) % stride));
+  }
+  return values;
+}
+
+}  // namespace stepwatch::detail

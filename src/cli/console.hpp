@@ -1,0 +1,16 @@
+// This process's standard output and clock.
+#pragma once
+
+#include "cli/commands.hpp"
+
+namespace stepwatch::detail {
+
+/// Thrown when the reader of standard output has gone, as `head` does. It is no error.
+struct OutputClosed {};
+
+/// Standard output's size now, or the default if it is no terminal.
+Screen current_screen();
+Output standard_output();
+double unix_now_s();
+
+}  // namespace stepwatch::detail

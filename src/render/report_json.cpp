@@ -1,0 +1,93 @@
+#include "render/report_json.hpp"
+
+#include "render/json_writer.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+void write_finding(JsonWriter& json, const Finding& finding) {
+  json.field("kind", finding.kind);
+  json.field("rank", finding.rank);
+  json.text("phase", finding.phase);
+  json.field("step", finding.step);
+  json.field("period", finding.period);
+  json.field("cost_s", finding.cost_s);
+  json.field("text", finding.text);
+  json.field("advice", finding.advice);
+}
+
+void write_rank(JsonWriter& json, const RankTotals& rank) {
+  json.field("rank", rank.rank);
+  json.text("host", rank.host);
+  json.field("steps", rank.steps);
+  json.field("tokens", rank.tokens.known());
+  if (rank.timed_steps == 0) return;
+  const auto steps = static_cast<double>(rank.timed_steps);
+  json.field("step_s", rank.train_s / steps);
+  if (rank.wait_s) {
+    json.field("data_wait_s", *rank.wait_s / steps);
+    json.field("data_stall_s", rank.stall_s / steps);
+  }
+  if (rank.gc_s > 0) json.field("gc_s", rank.gc_s / steps);
+  if (rank.phase_s.empty()) return;
+  json.key("phase_s").object([&] {
+    for (const auto& [name, time_s] : rank.phase_s) json.field(name, time_s / steps);
+  });
+}
+
+void write_times(JsonWriter& json, const Report& report) {
+  if (const auto& times = report.step_s) {
+    json.key("step_s").object([&] {
+      json.field("mean", times->mean);
+      json.field("p50", times->p50);
+      json.field("p90", times->p90);
+      json.field("p99", times->p99);
+      json.field("max", times->max);
+    });
+  }
+  if (const auto& wall = report.table.wall) {
+    json.key("wall_s").object([&] {
+      json.field("total", wall->total());
+      for (const auto& [name, time_s] : wall->parts()) json.field(name, time_s);
+    });
+  }
+  json.field("goodput", report.goodput);
+  json.field("tokens_per_s", report.tokens_per_s);
+  json.field("mfu", report.table.mfu);
+}
+
+}  // namespace
+
+std::string report_json(const Report& report) {
+  const RunTable& table = report.table;
+  std::string out;
+  JsonWriter json(out);
+  json.object([&] {
+    json.field("schema", 1);
+    json.field("source", table.source);
+    json.text("state", report.state);
+    json.field("steps", table.steps);
+    json.field("last_step", table.last_step);
+    json.field("ranks", table.ranks);
+    json.field("attempts", table.attempts);
+    write_times(json, report);
+    json.key("totals").object([&] {
+      json.field("tokens", table.totals.tokens.known());
+      json.field("samples", table.totals.samples.known());
+      json.field("bytes", table.totals.bytes.known());
+      json.field("flops", table.totals.known_flops());
+    });
+    json.field("verdict", report.verdict);
+    json.key("findings").array([&] {
+      for (const Finding& each : report.findings) json.object([&] { write_finding(json, each); });
+    });
+    json.list("notes", report.notes);
+    if (table.by_rank.empty()) return;
+    json.key("by_rank").array([&] {
+      for (const RankTotals& rank : table.by_rank) json.object([&] { write_rank(json, rank); });
+    });
+  });
+  return out + '\n';
+}
+
+}  // namespace stepwatch::detail
