@@ -33,7 +33,15 @@ if(STEPWATCH_BUILD_CLI)
   add_subdirectory(src/cli)
 endif()
 
+if(STEPWATCH_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(STEPWATCH_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+endif()
+
+if(STEPWATCH_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
 endif()

@@ -1,8 +1,64 @@
-# Header-only dependencies: the system's copy if there is one, else a pinned release.
+# Each dependency is the system's copy if there is one, else a pinned release fetched with git.
 
 include(FetchContent)
 find_package(Threads REQUIRED)
 
+set(STEPWATCH_GIT_BASE https://github.com CACHE STRING
+  "Where missing dependencies are cloned from: <base>/<owner>/<name>.git")
+
+# Stops with the command that installs `debian_packages`, unless `url` can be cloned. FetchContent's
+# own failure would name neither the cause nor the remedy.
+function(stepwatch_require_repository name url debian_packages)
+  string(TOUPPER stepwatch_${name} key)
+  if(FETCHCONTENT_FULLY_DISCONNECTED OR FETCHCONTENT_SOURCE_DIR_${key}
+     OR EXISTS ${FETCHCONTENT_BASE_DIR}/stepwatch_${name}-src/.git)
+    return()
+  endif()
+  find_package(Git QUIET)
+  set(cause "git is not installed")
+  if(GIT_FOUND)
+    execute_process(
+      COMMAND ${CMAKE_COMMAND} -E env GIT_TERMINAL_PROMPT=0 ${GIT_EXECUTABLE} ls-remote ${url} HEAD
+      TIMEOUT 60 RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE output)
+    if(status EQUAL 0)
+      return()
+    endif()
+    string(REGEX MATCH "[^\n]+" cause "${output}\n${status}")
+  endif()
+  message(FATAL_ERROR
+    "stepwatch needs ${name}, which is not installed and cannot be fetched from ${url} (${cause}). "
+    "On Debian or Ubuntu, run this and build again:\n"
+    "  sudo apt-get install ${debian_packages}\n"
+    "Elsewhere, install it and add its prefix to CMAKE_PREFIX_PATH.")
+endfunction()
+
+# Fetches `repository` at `tag` and sets `<name>_directory`. Further arguments are FetchContent's.
+function(stepwatch_fetch name repository tag debian_packages)
+  set(url ${STEPWATCH_GIT_BASE}/${repository}.git)
+  stepwatch_require_repository(${name} ${url} "${debian_packages}")
+  message(STATUS "${name} is not installed; using ${url} at ${tag}")
+  FetchContent_Declare(stepwatch_${name}
+    GIT_REPOSITORY ${url} GIT_TAG ${tag} GIT_SHALLOW ON GIT_SUBMODULES "" UPDATE_DISCONNECTED ON
+    ${ARGN})
+  FetchContent_MakeAvailable(stepwatch_${name})
+  set(${name}_directory ${stepwatch_${name}_SOURCE_DIR} PARENT_SCOPE)
+endfunction()
+
+# Provides the targets of a CMake package. Further arguments are its options to turn off.
+function(stepwatch_library package repository tag debian_packages)
+  find_package(${package} QUIET GLOBAL)
+  if(NOT ${package}_FOUND)
+    foreach(option IN LISTS ARGN)
+      set(${option} OFF CACHE BOOL "")
+    endforeach()
+    set(CMAKE_UNITY_BUILD OFF)
+    string(TOLOWER ${package} name)
+    stepwatch_fetch(${name} ${repository} ${tag} "${debian_packages}")
+  endif()
+endfunction()
+
+# The header-only libraries are compiled into stepwatch and never appear in its public headers, so
+# the installed package needs none of them.
 add_library(stepwatch_dependencies INTERFACE)
 target_compile_definitions(stepwatch_dependencies INTERFACE FMT_HEADER_ONLY=1)
 
@@ -11,10 +67,9 @@ function(stepwatch_header_library name header repository tag)
   set(directory ${STEPWATCH_${name}_INCLUDE_DIR})
   if(NOT directory)
     # A SOURCE_SUBDIR that does not exist keeps the dependency's own targets out of this build.
-    FetchContent_Declare(stepwatch_${name} GIT_REPOSITORY https://github.com/${repository}.git
-      GIT_TAG ${tag} GIT_SHALLOW ON SOURCE_SUBDIR headers-only)
-    FetchContent_MakeAvailable(stepwatch_${name})
-    set(directory ${stepwatch_${name}_SOURCE_DIR}/include)
+    stepwatch_fetch(${name} ${repository} ${tag}
+      "libfmt-dev nlohmann-json3-dev libprotozero-dev libcli11-dev" SOURCE_SUBDIR headers-only)
+    set(directory ${${name}_directory}/include)
   endif()
   target_include_directories(stepwatch_dependencies SYSTEM INTERFACE ${directory})
 endfunction()
@@ -22,4 +77,6 @@ endfunction()
 stepwatch_header_library(fmt fmt/format.h fmtlib/fmt 9.1.0)
 stepwatch_header_library(json nlohmann/json.hpp nlohmann/json v3.11.2)
 stepwatch_header_library(protozero protozero/pbf_writer.hpp mapbox/protozero v1.7.1)
-stepwatch_header_library(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.1.2)
+if(STEPWATCH_BUILD_CLI)
+  stepwatch_header_library(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.1.2)
+endif()
