@@ -13,11 +13,11 @@ std::uint32_t masked_crc(std::string_view bytes) {
   return std::rotr(crc32c(bytes), 15) + 0xa282ead8U;
 }
 
-// Whether the `size` bytes at `data` are followed by their checksum.
-bool crc_follows(const char* data, std::size_t size) {
+// Whether the first `size` bytes are followed by their checksum.
+bool crc_follows(std::string_view bytes, std::size_t size) {
   std::uint32_t stored = 0;
-  std::memcpy(&stored, data + size, sizeof stored);
-  return stored == masked_crc({data, size});
+  std::memcpy(&stored, &bytes[size], sizeof stored);
+  return stored == masked_crc(bytes.substr(0, size));
 }
 
 void put_crc_after(char* data, std::size_t size) {
@@ -43,7 +43,7 @@ void end_tfrecord(std::string& out, std::size_t start) {
 }
 
 bool starts_with_tfrecord(std::string_view bytes) {
-  return bytes.size() >= tfrecord_header_bytes && crc_follows(bytes.data(), sizeof(std::uint64_t));
+  return bytes.size() >= tfrecord_header_bytes && crc_follows(bytes, sizeof(std::uint64_t));
 }
 
 TfRecord parse_tfrecord(std::string_view bytes, std::size_t max_payload_bytes) {
@@ -55,9 +55,9 @@ TfRecord parse_tfrecord(std::string_view bytes, std::size_t max_payload_bytes) {
   if (length > max_payload_bytes) return {.status = Status::too_large};
   const std::size_t size = tfrecord_header_bytes + length + tfrecord_footer_bytes;
   if (bytes.size() < size) return {.size_bytes = size};
-  const char* const payload = bytes.data() + tfrecord_header_bytes;
-  if (!crc_follows(payload, length)) return {.status = Status::bad_payload, .size_bytes = size};
-  return {.status = Status::whole, .size_bytes = size, .payload = {payload, length}};
+  bytes.remove_prefix(tfrecord_header_bytes);
+  if (!crc_follows(bytes, length)) return {.status = Status::bad_payload, .size_bytes = size};
+  return {.status = Status::whole, .size_bytes = size, .payload = bytes.substr(0, length)};
 }
 
 }  // namespace stepwatch::detail
