@@ -1,15 +1,15 @@
 #include "analysis/source.hpp"
 
+#include "analysis/foreign_table.hpp"
 #include "analysis/journal_table.hpp"
 #include "formats/run_directory.hpp"
-#include "support/file.hpp"
 
 namespace stepwatch::detail {
 
 RunTable read_table(const std::filesystem::path& path, const ReadOptions& options) {
   if (is_run_directory(path)) return table_from_journals(path, options.warn);
-  const File must_exist(path, File::Mode::read);
-  throw ReadError(path.string() + ": there is no stepwatch run here");
+  return table_from_foreign_log(read_foreign_log(path, options.foreign, options.warn),
+                                options.foreign, options.warn);
 }
 
 }  // namespace stepwatch::detail

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "analysis/table.hpp"
+#include "formats/foreign/log.hpp"
 #include "support/errors.hpp"
 
 namespace stepwatch::detail {
@@ -11,6 +12,7 @@ namespace stepwatch::detail {
 /// How to read a path.
 struct ReadOptions {
   Warn warn{};
+  ForeignOptions foreign{};
 };
 
 /// Throws ReadError or std::system_error, with one line that names the path and the cause.

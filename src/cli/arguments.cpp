@@ -5,6 +5,19 @@
 #include "stepwatch/version.hpp"
 
 namespace stepwatch::detail {
+namespace {
+
+void add_foreign_log_options(CLI::App& command, ForeignOptions& options) {
+  const std::string group = "For logs that other tools wrote";
+  command.add_option("--step-key", options.step_key, "The key that numbers the steps")
+      ->group(group);
+  command.add_option("--time-key", options.time_key, "The key that tells the time")->group(group);
+  command.add_option("--time-unit", options.time_unit, "The unit of that time")
+      ->check(CLI::IsMember({"ns", "us", "ms", "s", "min", "h", "d"}))
+      ->group(group);
+}
+
+}  // namespace
 
 int run_command_line(int argc, const char* const* argv, const Output& output) {
   CLI::App app("Says how fast a training run went, and where its time went.", "stepwatch");
@@ -16,6 +29,10 @@ int run_command_line(int argc, const char* const* argv, const Output& output) {
   CLI::App* report_command = app.add_subcommand("report", "Say where a run's time went");
   report_command->add_option("PATH", report.path, "A run's directory, or a log")->required();
   report_command->add_flag("--json", report.json, "Print JSON in place of text");
+
+  for (CLI::App* command : app.get_subcommands({})) {
+    if (command->get_name() != "watch") add_foreign_log_options(*command, reading.foreign);
+  }
 
   try {
     app.parse(argc, argv);

@@ -1,0 +1,50 @@
+#include "analysis/foreign_table.hpp"
+
+#include "foreign/parsed.hpp"
+
+namespace stepwatch::test {
+namespace {
+
+detail::RunTable table_of(std::string_view text) {
+  return detail::table_from_foreign_log(Parsed(text).log, {}, {});
+}
+
+}  // namespace
+
+TEST(ForeignTable, CountsStepsHoweverTheyAreNumbered) {
+  EXPECT_EQ(table_of("step,a\n1,1\n2,1\n3,1\n").steps, 3);
+  EXPECT_EQ(table_of("step,a\n0,1\n1,1\n2,1\n").steps, 3);
+  EXPECT_EQ(table_of("step,train_time_s\n0,0\n1,1\n2,2\n").steps, 2);
+  EXPECT_EQ(table_of("step,a,b\n10,1,\n20,1,\n25,,1\n").steps, 25);
+  EXPECT_EQ(table_of("step,a\n0,1\n10,1\n20,1\n").steps, 20);
+  EXPECT_EQ(table_of("step,a\n1010,1\n1020,1\n1030,1\n").steps, 30);
+}
+
+TEST(ForeignTable, SaysWhereItsTimesComeFromAndClaimsNoMore) {
+  const auto table = table_of("step 10 train_time 1001ms\nstep 20 train_time 3001ms\n");
+  EXPECT_EQ(table.timing,
+            "Step times come from the cumulative time 'train_time', at a resolution of 10 steps "
+            "and 1.00ms.");
+  EXPECT_EQ(table.by_step.timed_steps(), 10);
+  EXPECT_DOUBLE_EQ(table.by_step.train_s(), 2);
+  EXPECT_FALSE(table.wall);
+  EXPECT_FALSE(table.synchronised);
+}
+
+TEST(ForeignTable, OnlyASlowFirstStepOfAnAttemptIsWarmup) {
+  const auto table = table_of("step,dt_s\n1,60\n2,1\n3,1\n4,1\n5,1\n4,60\n5,1\n6,9\n7,1\n");
+  EXPECT_EQ(table.attempts, 2);
+  EXPECT_EQ(table.steps, 7);
+  EXPECT_EQ(table.by_step.train_s(), 13);
+  EXPECT_TRUE(says(table.timing, "warm-up"));
+  EXPECT_EQ(table_of("step,dt_s\n1,2\n2,1\n3,1\n").by_step.train_s(), 4);
+}
+
+TEST(ForeignTable, ALogWithoutTimingKeepsItsCurves) {
+  const auto table = table_of("[rank0] step 1 a 2\n[rank1] step 1 a 3\n");
+  EXPECT_EQ(table.ranks, 2);
+  EXPECT_TRUE(table.by_step.rows.empty());
+  EXPECT_EQ(table.curves.at("rank_1/a").values, std::vector{3.0});
+}
+
+}  // namespace stepwatch::test
