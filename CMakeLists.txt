@@ -9,6 +9,7 @@ option(STEPWATCH_BUILD_PYTHON "Build the Python extension" OFF)
 option(STEPWATCH_BUILD_TESTS "Build the C++ tests" OFF)
 option(STEPWATCH_BUILD_EXAMPLES "Build the C++ examples" OFF)
 option(STEPWATCH_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
+option(STEPWATCH_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(STEPWATCH_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -35,6 +36,9 @@ endif()
 
 if(STEPWATCH_BUILD_PYTHON)
   add_subdirectory(python)
+  if(STEPWATCH_BUILD_CLI)
+    include(cmake/PythonPackage.cmake)
+  endif()
 endif()
 
 if(STEPWATCH_BUILD_TESTS)
@@ -44,4 +48,8 @@ endif()
 
 if(STEPWATCH_BUILD_BENCHMARKS)
   add_subdirectory(benchmarks)
+endif()
+
+if(STEPWATCH_INSTALL)
+  include(cmake/Install.cmake)
 endif()

@@ -1,0 +1,23 @@
+"""The `stepwatch` command, which hands over to the C++ program inside this package."""
+
+import os
+import sys
+from pathlib import Path
+
+_PROGRAM = Path(__file__).parent / "bin" / "stepwatch"
+
+
+def main() -> int:
+    try:
+        os.execv(_PROGRAM, [str(_PROGRAM), *sys.argv[1:]])
+    except OSError as error:
+        print(
+            f"stepwatch: cannot run {_PROGRAM}: {error.strerror}; "
+            "reinstall the package, or in a checkout run `make build`",
+            file=sys.stderr,
+        )
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())
