@@ -9,6 +9,9 @@ option(STEPWATCH_BUILD_PYTHON "Build the Python extension" OFF)
 option(STEPWATCH_BUILD_TESTS "Build the C++ tests" OFF)
 option(STEPWATCH_BUILD_EXAMPLES "Build the C++ examples" OFF)
 option(STEPWATCH_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
+option(STEPWATCH_BUILD_FUZZERS "Build the libFuzzer programs (clang only)" OFF)
+option(STEPWATCH_WITH_MPI "Include the tests and the example that need MPI" OFF)
+option(STEPWATCH_WITH_CUDA "Include the CUDA tests, if there is a toolkit" OFF)
 option(STEPWATCH_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(STEPWATCH_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -41,9 +44,17 @@ if(STEPWATCH_BUILD_PYTHON)
   endif()
 endif()
 
+if(STEPWATCH_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+
 if(STEPWATCH_BUILD_TESTS)
   enable_testing()
-  add_subdirectory(tests/cpp)
+  add_subdirectory(tests)
+endif()
+
+if(STEPWATCH_BUILD_TESTS OR STEPWATCH_BUILD_FUZZERS)
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(STEPWATCH_BUILD_BENCHMARKS)

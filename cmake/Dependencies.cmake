@@ -80,3 +80,13 @@ stepwatch_header_library(protozero protozero/pbf_writer.hpp mapbox/protozero v1.
 if(STEPWATCH_BUILD_CLI)
   stepwatch_header_library(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.1.2)
 endif()
+
+# Only tests and an example link MPI; stepwatch/mpi.hpp is compiled by whoever includes it.
+if(STEPWATCH_WITH_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+  if(NOT MPI_FOUND)
+    message(FATAL_ERROR "The tests need MPI. On Debian or Ubuntu, run this and build again:\n"
+      "  sudo apt-get install libopenmpi-dev openmpi-bin")
+  endif()
+endif()

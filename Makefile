@@ -1,0 +1,113 @@
+# Each target installs what it needs first. docs/building.md describes them and these variables.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+SETUP ?= yes
+APT ?= yes
+WERROR ?= OFF
+FUZZ_SECONDS ?= 20
+ONLY ?= *
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+
+export PYTHON VENV APT
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+export CCACHE_DIR ?= $(CURDIR)/build/cache/ccache
+export PYTHONPYCACHEPREFIX ?= $(CURDIR)/build/cache/python
+# This option changes no object code, so the wheel's build can reuse the release build's objects.
+export CCACHE_IGNOREOPTIONS := -Werror
+export CCACHE_BASEDIR ?= $(CURDIR)
+
+setup = $(if $(filter no,$(SETUP)),@true,@scripts/setup.sh)
+configure = cmake --log-level=NOTICE -DSTEPWATCH_WERROR=$(WERROR) \
+  -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" --preset
+ctest = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
+python = PYTHONPATH="$(CURDIR)/python" python
+# The names of the files in a directory that end in a suffix and match ONLY.
+names = $(basename $(notdir $(sort $(wildcard $(1)/$(ONLY)$(2)))))
+cpp_files = find include src python tests examples benchmarks -name '*.[ch]pp' -print0
+
+.PHONY: help demo test build bench soak fmt lint asan tsan fuzz packaging clean \
+  setup configure build-asan build-tsan
+
+help:
+	@sed -En 's/^([a-z]+):.*## /make \1\t/p' Makefile | expand -t 18
+
+demo: ## train a small model in C++ and report on the run
+	$(setup) build
+	$(configure) demo
+	cmake --build build/demo
+	@scripts/demo.sh
+
+test: build ## run the C++ and Python tests
+	$(ctest) build/release
+	$(python) -m pytest --numprocesses $(JOBS) --dist loadfile
+
+# Every build directory links the extension to the same file, so the one there may be another's.
+build: configure ## build everything, optimised, in build/release
+	@rm -f python/stepwatch/_core*.so
+	cmake --build build/release
+
+setup: NEEDS ?= build compile-tests test lint fuzz
+setup: ## install what every target needs, and build nothing
+	$(setup) $(NEEDS)
+
+configure:
+	$(setup) build compile-tests test
+	$(configure) release -DSTEPWATCH_BUILD_PYTHON=ON -DPython_EXECUTABLE="$$(command -v python)"
+
+bench: build ## run the benchmarks (ONLY=name picks some)
+	@status=0; \
+	for name in $(call names,benchmarks,.cpp); do \
+	  echo "== $$name.cpp"; build/release/bin/bench_$$name || status=1; \
+	done; \
+	for name in $(filter-out _%,$(call names,benchmarks,.py)); do \
+	  echo "== $$name.py"; $(python) benchmarks/$$name.py || status=1; \
+	done; \
+	exit $$status
+
+soak: build ## kill and resume a run many times, and compare it with an unbroken one
+	$(python) tests/soak.py
+
+fmt: ## format all C++ and Python
+	$(setup) lint
+	$(cpp_files) | xargs -0 clang-format -i
+	ruff check --quiet --fix-only --select I
+	ruff format
+
+lint: configure ## check format, lint and types
+	$(setup) lint
+	@status=0; check() { echo "$$*"; "$$@" || status=1; }; \
+	check xargs -0 clang-format --dry-run --Werror < <($(cpp_files)); \
+	check ruff format --check; \
+	check ruff check; \
+	check mypy; \
+	check python scripts/tidy.py build/release $(JOBS); \
+	exit $$status
+
+asan: build-asan ## run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	UBSAN_OPTIONS=print_stacktrace=1 $(ctest) build/asan
+
+tsan: build-tsan ## run the C++ tests under ThreadSanitizer
+	$(ctest) build/tsan
+
+build-asan build-tsan: build-%:
+	$(setup) build compile-tests
+	$(configure) $*
+	cmake --build build/$*
+
+fuzz: ## fuzz each parser for FUZZ_SECONDS (ONLY=name picks some)
+	$(setup) build fuzz
+	CXX=$$(command -v clang++ || echo clang++-14) $(configure) fuzz
+	cmake --build build/fuzz --target $(addprefix fuzz_,$(call names,tests/fuzz,.cpp))
+	@printf '%s\n' $(call names,tests/fuzz,.cpp) | xargs -P $(JOBS) -I {} scripts/fuzz.sh {} $(FUZZ_SECONDS)
+
+packaging: build ## install the project in each supported way and use it
+	$(python) -m pytest tests/packaging --basetemp build/packaging --durations 5
+
+clean: ## remove everything built, but keep the virtual environment
+	rm -rf build python/stepwatch/bin python/stepwatch/_core*.so

@@ -1,0 +1,38 @@
+stepwatch_library(GTest google/googletest release-1.12.1 "libgtest-dev libgmock-dev" INSTALL_GTEST)
+include(GoogleTest)
+
+add_subdirectory(cpp)
+
+if(STEPWATCH_WITH_CUDA)
+  # Only the runtime's C interface is used, so the host compiler is enough.
+  find_package(CUDAToolkit QUIET)
+  stepwatch_glob(sources cuda)
+  if(NOT CUDAToolkit_FOUND)
+    message(STATUS "No CUDA toolkit: the tests of stepwatch/cuda.hpp are not built")
+  elseif(sources)
+    add_executable(cuda_test ${sources})
+    stepwatch_test_target(cuda_test)
+    target_link_libraries(cuda_test PRIVATE CUDA::cudart GTest::gtest_main)
+    gtest_discover_tests(cuda_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 LABELS cuda)
+  endif()
+endif()
+
+# Each source in mpi/ is a plain program that passes if it exits with 0 on two ranks.
+if(STEPWATCH_WITH_MPI)
+  # Open MPI would otherwise refuse to run as root, or with more ranks than cores.
+  set(mpi_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
+  # It also leaves memory allocated at exit.
+  list(APPEND mpi_environment ASAN_OPTIONS=detect_leaks=0)
+  stepwatch_glob(sources mpi)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    add_executable(mpi_${name} ${source})
+    stepwatch_test_target(mpi_${name})
+    target_link_libraries(mpi_${name} PRIVATE MPI::MPI_CXX)
+    add_test(NAME mpi.${name}
+      COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:mpi_${name}>)
+    set_tests_properties(mpi.${name} PROPERTIES
+      ENVIRONMENT "${mpi_environment}" PROCESSORS 2 TIMEOUT 300 LABELS mpi)
+  endforeach()
+endif()
