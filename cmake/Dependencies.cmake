@@ -3,7 +3,11 @@
 include(FetchContent)
 find_package(Threads REQUIRED)
 
-set(STEPWATCH_GIT_BASE https://github.com CACHE STRING
+set(git_base https://github.com)
+if(DEFINED ENV{STEPWATCH_GIT_BASE})
+  set(git_base $ENV{STEPWATCH_GIT_BASE})
+endif()
+set(STEPWATCH_GIT_BASE ${git_base} CACHE STRING
   "Where missing dependencies are cloned from: <base>/<owner>/<name>.git")
 
 # Stops with the command that installs `debian_packages`, unless `url` can be cloned. FetchContent's

@@ -1,6 +1,9 @@
 stepwatch_library(GTest google/googletest release-1.12.1 "libgtest-dev libgmock-dev" INSTALL_GTEST)
 include(GoogleTest)
 
+# Optimising GoogleTest's macros takes far longer than running them. The library stays optimised.
+add_compile_options(-O0)
+
 add_subdirectory(cpp)
 
 if(STEPWATCH_WITH_CUDA)

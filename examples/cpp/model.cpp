@@ -124,10 +124,12 @@ void Model::update(std::int64_t step, double learning_rate) {
   constexpr float tiny = 1e-15F;
   const auto rate = static_cast<float>(learning_rate * std::sqrt(1 - std::pow(beta2, step)) /
                                        (1 - std::pow(beta1, step)));
+  const auto decay = static_cast<float>(1 - 0.3 * learning_rate);
   for (std::size_t i = 0; i < weights.size(); ++i) {
     const float g = std::abs(gradient[i]) < tiny ? tiny : gradient[i];
     first_moment[i] = beta1 * first_moment[i] + (1 - beta1) * g;
     second_moment[i] = beta2 * second_moment[i] + (1 - beta2) * g * g;
+    weights[i] *= decay;
     weights[i] -= rate * first_moment[i] / (std::sqrt(second_moment[i]) + 1e-4F);
   }
 }

@@ -25,7 +25,7 @@ struct Model {
   double loss_sum(std::span<const Example> batch) const;
   /// As `loss_sum`, and leaves the gradient of that sum in `gradient`.
   double backpropagate(std::span<const Example> batch);
-  /// One Adam update from `gradient`. Steps count from 1.
+  /// One AdamW update from `gradient`. Steps count from 1.
   void update(std::int64_t step, double learning_rate);
   /// The arithmetic of one example, forward and backward.
   static double flops_per_example();

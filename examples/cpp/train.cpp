@@ -25,6 +25,7 @@ void train(const Settings& settings, const Job& job) {
                       .world_size = job.world_size,
                       .exchange = job.exchange,
                       .flops_per_token = Model::flops_per_example(),
+                      .peak_flops = 0,  // No MFU: a processor has no published peak to go by.
                       .total_steps = settings.steps}};
   // The step number, the totals and the unfinished interval all go on from the checkpoint.
   if (saved) run.load_state_dict(*saved);
