@@ -19,7 +19,8 @@ class Pending {
   virtual bool ready() = 0;
   /// One of the numbers, once ready. Work that is only waited for is never asked.
   virtual Number value(std::size_t index) = 0;
-  /// When the work was done, on the run's clock, if that is known better than by polling.
+  /// When the work was done, on the run's clock, if that is known better than by polling. Any
+  /// time before the value was given, such as 0, means that it was ready by then.
   virtual std::optional<std::chrono::nanoseconds> ready_at() { return std::nullopt; }
 };
 

@@ -22,27 +22,6 @@ void at_least(const char* name, std::optional<std::int64_t> value, std::int64_t 
   }
 }
 
-void settle_placement(Options& options) {
-  if (!options.rank || !options.world_size) {
-    auto found = options.exchange ? options.exchange->placement() : std::nullopt;
-    if (!found) found = launcher_placement();
-    // A run of one rank inside a larger job, as under `if rank == 0`, needs only world_size=1.
-    if (options.world_size == 1) found = Placement{};
-    if (!found && options.world_size > 1)
-      refuse("rank must be given with world_size, since no launcher sets it");
-    if (!options.rank) options.rank = found.value_or(Placement{}).rank;
-    if (!options.world_size) options.world_size = found.value_or(Placement{}).world_size;
-  }
-  at_least("world_size", options.world_size, 1);
-  at_least("rank", options.rank, 0);
-  if (*options.world_size > max_world_size)
-    refuse("world_size must be at most " + std::to_string(max_world_size));
-  if (*options.rank >= *options.world_size) {
-    refuse("rank " + std::to_string(*options.rank) + " must be below world_size " +
-           std::to_string(*options.world_size));
-  }
-}
-
 void check_config(const std::string& config) {
   if (config.empty()) return;
   if (config.size() > max_config_bytes) refuse("config is larger than the limit of 1 MiB of JSON");
@@ -74,6 +53,27 @@ void check_name(std::string_view what, std::string_view name) {
 void check_rate(std::string_view name, std::optional<double> rate) {
   if (rate && !(std::isfinite(*rate) && *rate >= 0)) {
     refuse(std::string(name) + " must be a finite number that is not negative");
+  }
+}
+
+void settle_placement(Options& options) {
+  if (!options.rank || !options.world_size) {
+    auto found = options.exchange ? options.exchange->placement() : std::nullopt;
+    if (!found) found = launcher_placement();
+    // A run of one rank inside a larger job, as under `if rank == 0`, needs only world_size=1.
+    if (options.world_size == 1) found = Placement{};
+    if (!found && options.world_size > 1)
+      refuse("rank must be given with world_size, since no launcher sets it");
+    if (!options.rank) options.rank = found.value_or(Placement{}).rank;
+    if (!options.world_size) options.world_size = found.value_or(Placement{}).world_size;
+  }
+  at_least("world_size", options.world_size, 1);
+  at_least("rank", options.rank, 0);
+  if (*options.world_size > max_world_size)
+    refuse("world_size must be at most " + std::to_string(max_world_size));
+  if (*options.rank >= *options.world_size) {
+    refuse("rank " + std::to_string(*options.rank) + " must be below world_size " +
+           std::to_string(*options.world_size));
   }
 }
 

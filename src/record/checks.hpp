@@ -11,7 +11,10 @@ namespace stepwatch::detail {
 
 [[noreturn]] void refuse(const std::string& message);
 
-/// Checks the options, and fills in the rank and the world size.
+/// Fills in and checks the rank and the world size.
+void settle_placement(Options& options);
+
+/// That, and checks the other options.
 void settle_options(Options& options);
 
 /// `what` is "the value" or "the phase".

@@ -150,7 +150,7 @@ void Completer::finish(std::size_t groups_left, std::int64_t seen_ns) {
   if (!broken) failure_of([&] { exact = pending->ready_at(); });
   Result result;
   if (exact) {
-    result.time_ns = std::min(stopwatch_.since_start_ns(*exact), seen_ns);
+    result.time_ns = std::min(std::max(stopwatch_.since_start_ns(*exact), call_ns), seen_ns);
   } else {
     // Several that were found ready at once are spread evenly over the window.
     const std::int64_t from_ns = std::min(std::max(start_ns, seen_pending_ns_), seen_ns);

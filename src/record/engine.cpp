@@ -92,7 +92,9 @@ Engine::Engine(const Options& options, Hooks hooks)
   if (options.start_step > 0) restore({.resume = Resume::unknown(options.start_step)});
 
   worker_thread_ = Thread("sw-worker", [worker = worker_] { worker->run(); });
-  other_threads_.emplace_back("sw-completion", [part = parts_.completer] { part->run(); });
+  other_threads_.emplace_back(
+      "sw-completion",
+      [part = parts_.completer, around = hooks_.around_polling] { around([&] { part->run(); }); });
   if (parts_.courier)
     other_threads_.emplace_back("sw-exchange", [part = parts_.courier] { part->run(); });
   for (const auto& outlet : parts_.outlets)

@@ -12,9 +12,10 @@ namespace stepwatch::detail {
 /// How a language with a global lock takes part. With one, several threads may call a run, since
 /// the lock keeps them apart everywhere but inside `around_wait`.
 struct Hooks {
-  Around around_poll = [](const auto& poll) { poll(); };  ///< Takes the lock.
-  Around around_wait = [](const auto& wait) { wait(); };  ///< Releases it.
-  std::function<bool()> interrupted{};                    ///< Called inside `around_wait`.
+  Around around_polling = [](const auto& run) { run(); };  ///< The completion thread's life.
+  Around around_poll = [](const auto& poll) { poll(); };   ///< Takes the lock.
+  Around around_wait = [](const auto& wait) { wait(); };   ///< Releases it.
+  std::function<bool()> interrupted{};                     ///< Called inside `around_wait`.
 };
 
 class Engine {

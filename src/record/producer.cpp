@@ -16,12 +16,6 @@ namespace {
 constexpr std::int64_t max_count = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t max_step = std::int64_t{1} << 53;  // Exact in any JSON reader.
 
-// In the order of their keys.
-constexpr std::array builtin_values = {
-    &Values::loss,        &Values::loss_sum,      &Values::tokens, &Values::samples,
-    &Values::loss_tokens, &Values::padded_tokens, &Values::flops,  &Values::bytes,
-    &Values::nats,        &Values::wait};
-
 }  // namespace
 
 Producer::Producer(const Options& options, const Stopwatch& stopwatch, EventQueue& queue,

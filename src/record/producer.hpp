@@ -12,6 +12,12 @@
 
 namespace stepwatch::detail {
 
+/// In the order of their keys.
+inline constexpr std::array builtin_values = {
+    &Values::loss,        &Values::loss_sum,      &Values::tokens, &Values::samples,
+    &Values::loss_tokens, &Values::padded_tokens, &Values::flops,  &Values::bytes,
+    &Values::nats,        &Values::wait};
+
 class Producer {
  public:
   using Fence = decltype(Options::fence);
@@ -29,6 +35,8 @@ class Producer {
   void add(std::uint8_t slot, const Values& values, std::span<const Extra> more);
   void step(const Values& values, std::span<const Extra> more);
   void log(std::span<const Extra> values, std::optional<std::int64_t> step);
+  /// Refuses what `begin` would.
+  void check_phase(std::string_view name, std::optional<bool> pause) { names_.phase(name, pause); }
   /// Returns the phase's slot.
   std::uint8_t begin(std::string_view name, std::optional<bool> pause);
   /// Returns the ticket of the phase's record, or 0 if it will have none.

@@ -39,7 +39,12 @@ void Outlet::run() {
         const std::lock_guard lock(mutex_);
         parcels.swap(queue_);
       }
-      deliver(parcels);
+      auto* batching = parcels.empty() ? nullptr : dynamic_cast<BatchSink*>(sink_.get());
+      if (batching != nullptr) {
+        batching->around_batch([&] { deliver(parcels); });
+      } else {
+        deliver(parcels);
+      }
       parcels.clear();
       if (!due) continue;
       if (unflushed_ && attempt(retried, [&] { sink_->flush(); })) unflushed_ = false;

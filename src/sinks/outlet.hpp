@@ -13,6 +13,13 @@
 
 namespace stepwatch::detail {
 
+/// A sink with a costly lock, such as Python's, which it takes once for a batch of records.
+class BatchSink : public Sink {
+ public:
+  virtual std::string name() const = 0;
+  virtual void around_batch(const std::function<void()>& write_all) = 0;
+};
+
 struct NamedSink {
   std::string name;
   std::shared_ptr<Sink> sink;

@@ -54,11 +54,13 @@ std::vector<NamedSink> make_sinks(const std::vector<SinkSpec>& specs, int rank, 
       any_rank = builtin.any_rank;
     } else if (const auto* sink = std::get_if<std::shared_ptr<Sink>>(&specs[i])) {
       made.sink = *sink;
+      if (const auto* named = dynamic_cast<BatchSink*>(sink->get())) made.name = named->name();
     } else if (const auto& take = std::get<2>(specs[i])) {
       made.sink = std::make_shared<FunctionSink>(take);
     }
     if (!made.sink) throw std::invalid_argument(made.name + " is null");
-    const bool repeated = std::ranges::find(sinks, made.name, &NamedSink::name) != sinks.end();
+    const bool repeated = std::holds_alternative<std::string>(specs[i]) &&
+                          std::ranges::find(sinks, made.name, &NamedSink::name) != sinks.end();
     if (!repeated && (rank == 0 || (all_ranks && any_rank))) sinks.push_back(std::move(made));
   }
   return sinks;

@@ -1,0 +1,26 @@
+// Python objects behind the library's interfaces, and its records as Python objects.
+#pragma once
+
+#include "interpreter.hpp"
+
+namespace stepwatch::python {
+
+nb::dict to_dict(const Record& record);
+nb::object to_object(const Number& number);
+/// From an int, a bool or a float. Throws nb::python_error for anything else.
+Number to_number(nb::handle number);
+
+/// From a stepwatch.Sink.
+std::shared_ptr<Sink> make_sink(nb::handle sink);
+/// From an object with `post`, `fetch` and `close`.
+std::shared_ptr<Exchange> make_exchange(nb::handle exchange);
+/// From a device's slot, or an object with `ready()`, `value(index)` and `ready_at()`.
+std::shared_ptr<Pending> make_pending(nb::handle source);
+/// From a function that returns such an object, or None.
+decltype(Options::fence) make_fence(nb::handle fence);
+/// From a function that returns four sizes, each of which may be None.
+decltype(Options::device_memory) make_memory_probe(nb::handle probe);
+
+void bind_device(nb::module_& module);
+
+}  // namespace stepwatch::python

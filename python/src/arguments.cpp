@@ -1,0 +1,127 @@
+#include "arguments.hpp"
+
+#include "adapters.hpp"
+#include "record/checks.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+namespace key = detail::key;
+
+constexpr int max_nesting = 32;
+
+Value value_of(nb::handle number) {
+  if (PyFloat_Check(number.ptr())) return PyFloat_AS_DOUBLE(number.ptr());
+  return std::visit([](auto value) { return Value(value); }, to_number(number));
+}
+
+bool is_mapping(nb::handle object) {
+  // The flag is set for dicts and for whatever subclasses or is registered with abc.Mapping.
+  return PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_MAPPING) != 0;
+}
+
+}  // namespace
+
+std::string_view text_of(nb::handle text) {
+  Py_ssize_t size = 0;
+  const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (bytes == nullptr) throw nb::python_error();
+  return {bytes, static_cast<std::size_t>(size)};
+}
+
+void Arguments::take_keywords(PyObject* names, PyObject* const* objects) {
+  const Py_ssize_t count = names != nullptr ? PyTuple_GET_SIZE(names) : 0;
+  for (Py_ssize_t i = 0; i < count; ++i) take(text_of(PyTuple_GET_ITEM(names, i)), objects[i], 0);
+}
+
+void Arguments::take_mapping(nb::handle mapping, std::string_view prefix, int depth) {
+  if (!is_mapping(mapping)) throw nb::type_error("values must be a dict of numbers");
+  if (depth > max_nesting) {
+    detail::refuse("the value '" + std::string(prefix.substr(0, 60)) +
+                   "' is nested more than 32 deep");
+  }
+  const nb::object items = nb::steal(PyMapping_Items(mapping.ptr()));
+  if (!items.is_valid()) throw nb::python_error();
+  for (const nb::handle item : items) {
+    const nb::object name = item[0];
+    if (!PyUnicode_Check(name.ptr()) && !PyLong_Check(name.ptr())) {
+      throw nb::type_error(
+          ("a key in '" + std::string(prefix) + "' is neither text nor an integer").c_str());
+    }
+    auto& path = *paths_.emplace_back(std::make_unique<std::string>(prefix));
+    if (depth > 0) path += '/';
+    path += text_of(nb::str(name));
+    take(path, nb::object(item[1]), depth + 1);
+  }
+}
+
+void Arguments::take(std::string_view name, nb::handle object, int depth) {
+  if (object.is_none()) return;
+  std::size_t target = key::first_extra;
+  if (depth == 0 && !logged_) {
+    if (name == "step") return take_step(object);
+    target = static_cast<std::size_t>(std::ranges::find(key::names, name) - key::names.begin());
+  }
+  const bool plain = PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr());
+  if (target == key::first_extra) {
+    if (!plain && is_mapping(object)) return take_mapping(object, name, depth + 1);
+    target = add_extra(name);
+  }
+  if (plain) {
+    value_at(target) = value_of(object);
+  } else {
+    later_.push_back({target, name, nb::borrow(object)});
+  }
+}
+
+void Arguments::take_step(nb::handle number) {
+  // An array would have to be waited for, so only integers of Python and NumPy will do.
+  const bool integer = PyLong_Check(number.ptr()) ||
+                       (PyIndex_Check(number.ptr()) != 0 && !nb::hasattr(number, "__len__"));
+  if (!integer) throw nb::type_error("step must be an integer, not a float or an array");
+  values_.step = PyNumber_AsSsize_t(number.ptr(), nullptr);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+}
+
+std::size_t Arguments::add_extra(std::string_view name) {
+  if (count_ < few_.size()) {
+    few_[count_].name = name;
+  } else {
+    if (many_.empty()) many_.assign(few_.begin(), few_.end());
+    many_.push_back({name, {}});
+  }
+  return key::first_extra + count_++;
+}
+
+Value& Arguments::value_at(std::size_t target) {
+  if (target < key::first_extra) return values_.*detail::builtin_values[target];
+  return (many_.empty() ? few_.data() : many_.data())[target - key::first_extra].value;
+}
+
+void Arguments::adapt_later() {
+  nb::list names;
+  nb::list objects;
+  for (const Later& later : later_) {
+    // The adapter knows `wait` by an empty name, since `log` may have a value called so.
+    names.append(later.target == key::wait ? nb::str("")
+                                           : nb::str(later.name.data(), later.name.size()));
+    objects.append(later.object);
+  }
+  const auto results = nb::cast<nb::list>(call(adapter_, {names, objects}));
+  std::vector<std::pair<PyObject*, std::shared_ptr<Pending>>> sources;
+  for (std::size_t i = 0; i < later_.size(); ++i) {
+    const nb::object result = results[i];
+    Value& value = value_at(later_[i].target);
+    if (!PyTuple_Check(result.ptr())) {
+      if (!result.is_none()) value = value_of(result);
+      continue;
+    }
+    PyObject* source = PyTuple_GET_ITEM(result.ptr(), 0);
+    auto known = std::ranges::find(sources, source, [](const auto& pair) { return pair.first; });
+    if (known == sources.end()) known = sources.emplace(known, source, make_pending(source));
+    value = Value(known->second,
+                  nb::cast<std::uint32_t>(nb::handle(PyTuple_GET_ITEM(result.ptr(), 1))));
+  }
+}
+
+}  // namespace stepwatch::python

@@ -1,0 +1,79 @@
+// stepwatch._core: what the package's Python files build on.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "adapters.hpp"
+#include "record/checks.hpp"
+#include "record/scripted_clock.hpp"
+#include "run.hpp"
+#include "stepwatch/stepwatch.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::dict load_curves(const std::filesystem::path& path) {
+  std::map<std::string, Series> curves;
+  interpreter_hooks().around_wait([&] { curves = load(path); });
+  nb::dict dict;
+  for (const auto& [key, series] : curves) {
+    const nb::object name = nb::steal(PyUnicode_DecodeUTF8(key.data(), std::ssize(key), "replace"));
+    dict[name] = nb::make_tuple(series.steps, series.values);
+  }
+  return dict;
+}
+
+std::pair<int, int> placement_of(std::optional<int> rank, std::optional<int> world_size) {
+  Options options{.rank = rank, .world_size = world_size};
+  detail::settle_placement(options);
+  return {*options.rank, *options.world_size};
+}
+
+void bind_clocks(nb::module_& module) {
+  nb::class_<Clock>(module, "Clock").def("now_ns", [](const Clock& self) {
+    return self.now().count();
+  });
+  nb::class_<detail::ScriptedClock, Clock>(module, "ScriptedClock")
+      .def(nb::init())
+      .def("advance", &detail::ScriptedClock::advance);
+  module.def("steady_ns", [] {
+    return std::chrono::nanoseconds(detail::RealClock::now().time_since_epoch()).count();
+  });
+}
+
+}  // namespace
+}  // namespace stepwatch::python
+
+NB_MODULE(_core, module) {
+  using namespace stepwatch;
+  using namespace stepwatch::python;
+  // A run is often a global that lives to the end.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const std::exception&) {
+      raise_current();
+    }
+  });
+
+  module.attr("version") = version;
+  bind_clocks(module);
+  bind_device(module);
+  auto run_class = bind_run(module);
+  bind_phase(module, run_class);
+  bind_data(module, run_class);
+  module.def("load", load_curves);
+  module.def("placement", placement_of, "rank"_a.none(), "world_size"_a.none());
+  module.def("transformer_flops_per_token", transformer_flops_per_token, "parameters"_a, "layers"_a,
+             "width"_a, "sequence_length"_a,
+             "Training FLOPs per token of a dense transformer. Leave the input embeddings out of "
+             "parameters.");
+  module.def("peak_flops", peak_flops, "device_name"_a,
+             "The peak dense BF16 FLOP/s of the device with this name, or None.");
+}

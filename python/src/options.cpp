@@ -1,0 +1,83 @@
+// Run's keyword arguments as Options.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+
+#include "adapters.hpp"
+#include "record/checks.hpp"
+#include "run.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+template <class T>
+T option_as(const char* name, nb::handle value, const char* expected) {
+  T result{};
+  if (!nb::try_cast(value, result)) {
+    throw nb::type_error(
+        (name + (" must be " + std::string(expected)) + ", not " + nb::repr(value).c_str())
+            .c_str());
+  }
+  return result;
+}
+
+template <class Enum>
+Enum option_choice(const std::string& name, const std::string& word,
+                   std::initializer_list<const char*> words) {
+  std::string all;
+  int number = 0;
+  for (const char* known : words) {
+    if (word == known) return static_cast<Enum>(number);
+    all += (number++ > 0 ? ", '" : "'") + std::string(known) + "'";
+  }
+  detail::refuse(name + " must be one of " + all + ", not '" + word + "'");
+}
+
+}  // namespace
+
+Options read_options(const nb::dict& given) {
+  Options options;
+  const auto read = [&]<class T>(const char* name, T& field, const char* expected) {
+    field = option_as<T>(name, given[name], expected);
+  };
+  read("dir", options.dir, "a path");
+  read("log_every", options.log_every, "an integer");
+  read("step_time_every", options.step_time_every, "an integer or None");
+  read("untimed_steps", options.untimed_steps, "an integer");
+  read("all_ranks", options.all_ranks, "True or False");
+  read("rank", options.rank, "an integer or None");
+  read("world_size", options.world_size, "an integer or None");
+  read("model_parallel_size", options.model_parallel_size, "an integer");
+  read("devices", options.devices, "an integer or None");
+  read("device_name", options.device_name, "text");
+  read("flops_per_token", options.flops_per_token, "a number or None");
+  read("peak_flops", options.peak_flops, "a number, False or None");
+  read("start_step", options.start_step, "an integer");
+  read("total_steps", options.total_steps, "an integer or None");
+  read("hang_after_s", options.hang_after_s, "a number, a dict of numbers by phase, or None");
+  read("timeout_s", options.timeout_s, "a number");
+  read("config", options.config, "JSON");
+  read("versions", options.versions, "a dict of text");
+  read("clock", options.clock, "a clock");
+  options.counts = option_choice<Counts>(
+      "counts", option_as<std::string>("counts", given["counts"], "text"), {"rank", "global"});
+  using Words = std::map<std::string, std::string>;
+  for (const auto& [name, how] : option_as<Words>("reduce", given["reduce"], "a dict of text")) {
+    options.reduce[name] = option_choice<Reduce>(
+        "reduce['" + name + "']", how, {"mean", "unweighted", "sum", "min", "max", "last"});
+  }
+  options.sinks.clear();
+  for (const nb::handle sink : given["sinks"]) {
+    if (nb::isinstance<nb::str>(sink)) {
+      options.sinks.emplace_back(nb::cast<std::string>(sink));
+    } else {
+      options.sinks.emplace_back(make_sink(sink));
+    }
+  }
+  options.exchange = make_exchange(given["exchange"]);
+  return options;
+}
+
+}  // namespace stepwatch::python

@@ -1,0 +1,180 @@
+#include "run.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "adapters.hpp"
+#include "arguments.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+using namespace nb::literals;
+using detail::Event;
+
+// Collections and compilations belong to the process, so every open run is told of them.
+// The interpreter's lock guards this list.
+std::vector<NativeRun*>& live_runs() {
+  static auto* const runs = new std::vector<NativeRun*>;
+  return *runs;
+}
+
+void note_all(Event::Kind kind, std::int64_t length_ns) {
+  for (NativeRun* run : live_runs()) {
+    if (run->engine().closed()) continue;
+    if (auto* producer = run->engine().producer("note")) producer->note(kind, length_ns);
+  }
+}
+
+// For gc.callbacks. One collection runs at a time.
+void on_collection(std::string_view stage, nb::handle /*info*/) {
+  static std::optional<detail::RealTime> start;
+  if (stage == "start") {
+    start = detail::RealClock::now();
+  } else if (start) {
+    note_all(Event::Kind::gc, std::chrono::nanoseconds(detail::RealClock::now() - *start).count());
+    start.reset();
+  }
+}
+
+template <bool ends_step>
+PyObject* take_values(PyObject* self, PyObject* const* objects, Py_ssize_t positional,
+                      PyObject* names) {
+  return guarded([&] {
+    if (positional > 0) throw nb::type_error("values are given by name, as in loss=loss");
+    auto& run = native<NativeRun>(self);
+    if (run.engine().producer(ends_step ? "step" : "add") == nullptr) Py_RETURN_NONE;
+    if (ends_step && !std::exchange(run.told_adapter, true)) call(run.adapter.attr("first_step"));
+    Arguments arguments(run.adapter, false);
+    arguments.take_keywords(names, objects);
+    arguments.adapt();
+    if (ends_step) {
+      run.run.step(arguments.values(), arguments.extras());
+    } else {
+      run.run.add(arguments.values(), arguments.extras());
+    }
+    Py_RETURN_NONE;
+  });
+}
+
+void log_values(NativeRun& self, nb::handle values, std::optional<std::int64_t> step) {
+  if (self.engine().producer("log") == nullptr) return;
+  Arguments arguments(self.adapter, true);
+  arguments.take_mapping(values, "", 0);
+  arguments.adapt();
+  self.run.log(arguments.extras(), step);
+}
+
+nb::dict save_state(NativeRun& self) {
+  const State state = self.run.state_dict();
+  raise_interrupt();
+  nb::dict dict;
+  dict["version"] = state.version;
+  dict["step"] = state.step;
+  dict["data"] = state.data;
+  return dict;
+}
+
+void load_state(NativeRun& self, nb::handle given) {
+  State state;
+  const auto read = [&](const char* name, auto& field) {
+    const nb::object value = nb::steal(PyMapping_GetItemString(given.ptr(), name));
+    PyErr_Clear();
+    if (value.is_valid() && nb::try_cast(value, field)) return;
+    throw std::invalid_argument("the state has no valid '" + std::string(name) +
+                                "'; pass what state_dict() returned");
+  };
+  read("version", state.version);
+  read("step", state.step);
+  read("data", state.data);
+  self.run.load_state_dict(state);
+}
+
+}  // namespace
+
+NativeRun::NativeRun(Options options, nb::object values_adapter)
+    : run(detail::Access::open(std::move(options), interpreter_hooks())),
+      adapter(std::move(values_adapter)) {
+  live_runs().push_back(this);
+}
+
+NativeRun::~NativeRun() { std::erase(live_runs(), this); }
+
+nb::class_<NativeRun> bind_run(nb::module_& module) {
+  static std::array methods = {
+      fast_method("step", take_values<true>,
+                  "step($self, /, **values)\n--\n\nAdds the values, then ends the step."),
+      fast_method("add", take_values<false>,
+                  "add($self, /, **values)\n--\n\nAdds one micro-batch to the current step."),
+      PyMethodDef{}};
+  static std::array slots = {PyType_Slot{Py_tp_methods, methods.data()}, PyType_Slot{}};
+
+  module.def("on_collection", on_collection);
+  module.def("on_compilation",
+             [](double seconds) { note_all(Event::Kind::compile, std::llround(seconds * 1e9)); });
+
+  return nb::class_<NativeRun>(module, "Run", nb::type_slots(slots.data()))
+      .def("__init__",
+           [](NativeRun* self, const nb::dict& options, nb::object adapter) {
+             new (self) NativeRun(read_options(options), std::move(adapter));
+           })
+      .def("log", log_values, "values"_a, "step"_a = nb::none(),
+           "Writes a record of plain values outside any interval, by default at the last step.")
+      .def(
+          "history",
+          [](const NativeRun& self, std::string_view name) { return self.run.history(name); },
+          "name"_a,
+          "(step, seconds) of the latest 10,000 finished 'step's, 'data' waits, or any phase.")
+      .def_prop_ro(
+          "steps", [](const NativeRun& self) { return self.run.steps(); },
+          "The number of the last step.")
+      .def_prop_ro(
+          "last",
+          [](const NativeRun& self) {
+            const auto record = self.run.last();
+            return record ? std::optional(to_dict(*record)) : std::nullopt;
+          },
+          "The latest record, or None.")
+      .def_prop_rw(
+          "flops_per_token", [](const NativeRun& self) { return self.run.flops_per_token(); },
+          [](NativeRun& self, std::optional<double> flops) { self.run.set_flops_per_token(flops); },
+          nb::for_setter("flops"_a.none()))
+      .def_prop_rw(
+          "peak_flops", [](const NativeRun& self) { return self.run.peak_flops(); },
+          [](NativeRun& self, std::optional<double> flops) { self.run.set_peak_flops(flops); },
+          nb::for_setter("flops"_a.none()))
+      .def("state_dict", save_state,
+           "Totals, histories and the open interval, for a checkpoint. Never a collective.")
+      .def("load_state_dict", load_state, "state"_a,
+           "Goes on from a saved state. Call it before the first step.")
+      .def(
+          "flush",
+          [](NativeRun& self) {
+            self.run.flush();
+            raise_interrupt();
+          },
+          "Waits until everything recorded so far has reached the journal and the sinks.")
+      .def("_close",
+           [](NativeRun& self) {
+             self.run.close();
+             raise_interrupt();
+           })
+      .def("_warn",
+           [](NativeRun& self, std::string_view message) {
+             if (!self.engine().inert()) self.engine().warn()(message);
+           })
+      .def(
+          "_set_device",
+          [](NativeRun& self, std::string name, std::optional<int> devices, nb::handle probe,
+             nb::handle fence) {
+            if (self.engine().closed() || self.engine().inert()) return;
+            self.engine().producer("set_device")->set_fence(make_fence(fence));
+            self.engine().set_device(std::move(name), devices, make_memory_probe(probe));
+          },
+          "name"_a, "devices"_a.none(), "probe"_a.none(), "fence"_a.none());
+}
+
+}  // namespace stepwatch::python

@@ -1,0 +1,61 @@
+// The native halves of Run, Phase and the data iterator.
+#pragma once
+
+#include <optional>
+
+#include "interpreter.hpp"
+
+namespace stepwatch::python {
+
+class NativeRun {
+ public:
+  NativeRun(Options options, nb::object adapter);
+  NativeRun(const NativeRun&) = delete;
+  NativeRun& operator=(const NativeRun&) = delete;
+  ~NativeRun();
+
+  Run run;
+  /// Turns arrays, tensors and futures into numbers or pending values, and is told of step 1.
+  nb::object adapter;
+  bool told_adapter = false;
+
+  detail::Engine& engine() { return detail::Access::engine(run); }
+};
+
+/// The body of a function of Python's C API.
+template <class Body>
+PyObject* guarded(Body body) {
+  try {
+    return body();
+  } catch (...) {
+    raise_current();
+    return nullptr;
+  }
+}
+
+/// The C++ object in `self`. Throws if its constructor has not finished.
+template <class T>
+T& native(PyObject* self) {
+  if (!nb::inst_ready(self)) throw std::logic_error("the object was not initialised");
+  return *nb::inst_ptr<T>(self);
+}
+
+/// A METH_FASTCALL | METH_KEYWORDS function, which gets its keywords without a dict being built.
+using FastCall = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
+inline PyMethodDef fast_method(const char* name, FastCall function, const char* doc) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)),
+          METH_FASTCALL | METH_KEYWORDS, doc};
+}
+
+/// Raises what a signal handler raised during a waiting call.
+inline void raise_interrupt() {
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+}
+
+Options read_options(const nb::dict& given);
+
+nb::class_<NativeRun> bind_run(nb::module_& module);
+void bind_phase(nb::module_& module, nb::class_<NativeRun>& run_class);
+void bind_data(nb::module_& module, nb::class_<NativeRun>& run_class);
+
+}  // namespace stepwatch::python

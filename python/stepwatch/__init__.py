@@ -1,0 +1,18 @@
+"""Telemetry for model-training loops: true step time, throughput, loss, and where the time went."""
+
+from ._core import Phase, peak_flops, transformer_flops_per_token
+from ._core import version as __version__
+from ._load import load
+from ._run import Run
+from ._sinks import RunInfo, Sink
+
+__all__ = [
+    "Phase",
+    "Run",
+    "RunInfo",
+    "Sink",
+    "__version__",
+    "load",
+    "peak_flops",
+    "transformer_flops_per_token",
+]

@@ -1,0 +1,57 @@
+"""Ranks that meet in torch.distributed's key-value store."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+
+_Result = TypeVar("_Result")
+
+
+def placement() -> tuple[int, int] | None:
+    if not dist.is_available() or not dist.is_initialized():
+        return None
+    return dist.get_rank(), dist.get_world_size()
+
+
+def connect(prefix: str, rank: int, world_size: int) -> "StoreExchange":
+    return StoreExchange(dist.distributed_c10d._get_default_store(), prefix, rank, world_size)
+
+
+class StoreExchange:
+    def __init__(self, store: Any, prefix: str, rank: int, world_size: int) -> None:
+        # Held so that destroy_process_group() does not end a server that rank 0 hosts.
+        self._original = store
+        # A connection of its own, since a call holds the client's lock against the trainer's.
+        self._store = store.clone()
+        self._own = f"{prefix}{rank}"
+        self._others = [f"{prefix}{r}" for r in (range(1, world_size) if rank == 0 else (0,))]
+        self._keys_exist = False
+        self._error: str | None = None
+
+    def _guarded(self, call: Callable[[], _Result]) -> _Result:
+        # Once the server has gone, every call prints a stack trace.
+        if self._error is None:
+            try:
+                return call()
+            except Exception as error:
+                self._error = str(error).partition("\n")[0]
+        raise ConnectionError(self._error)
+
+    def post(self, message: bytes) -> None:
+        self._guarded(lambda: self._store.set(self._own, message))
+
+    def fetch(self) -> list[bytes]:
+        return self._guarded(self._fetch)
+
+    def _fetch(self) -> list[bytes]:
+        # A get waits for a missing key. This makes each one, empty, unless it is there.
+        if not self._keys_exist:
+            for key in self._others:
+                self._store.compare_set(key, "", "")
+            self._keys_exist = True
+        return list(self._store.multi_get(self._others))
+
+    def close(self, everyone_done: bool) -> None:
+        for key in [self._own, *self._others] if everyone_done and self._error is None else []:
+            self._store.delete_key(key)

@@ -1,0 +1,112 @@
+"""Run: the options, and everything about a run that is not a native call."""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from . import _core, _exchange, _exit
+from ._adapter import Adapter
+from ._config import library_versions, plain_config
+from ._sinks import RunInfo, SinkSpec, bridge_sinks
+
+Reduce = Literal["mean", "unweighted", "sum", "min", "max", "last"]
+
+
+class Run(_core.Run):
+    """Records one rank of one attempt in `dir`. The options are described in docs/python.md."""
+
+    def __init__(
+        self,
+        dir: str | os.PathLike[str],
+        *,
+        log_every: int = 10,
+        step_time_every: int | None = None,
+        untimed_steps: int = 1,
+        sinks: Iterable[SinkSpec] = ("console", "jsonl", "tensorboard"),
+        all_ranks: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        exchange: Literal["auto", "torch", "jax", "mpi", "dir"] | _exchange.Exchange = "auto",
+        counts: Literal["rank", "global"] = "rank",
+        model_parallel_size: int = 1,
+        devices: int | None = None,
+        device_name: str | None = None,
+        flops_per_token: float | None = None,
+        peak_flops: float | Literal[False] | None = None,
+        reduce: Mapping[str, Reduce] | None = None,
+        start_step: int = 0,
+        total_steps: int | None = None,
+        hang_after_s: float | Mapping[str, float | None] | None = 600,
+        timeout_s: float = 30,
+        config: object = None,
+        _clock: _core.Clock | None = None,
+    ) -> None:
+        if not isinstance(dir, str | os.PathLike):
+            raise TypeError(f"dir must be a path or a URL, not {dir!r}")
+        if peak_flops is True:
+            raise ValueError("peak_flops must be a device's FLOP/s, None to detect it, or False")
+        settings = plain_config(config)
+        place = _exchange.connect(exchange, rank, world_size)
+        info = RunInfo(
+            dir=os.path.abspath(dir),
+            rank=place.rank,
+            world_size=place.world_size,
+            attempt=0,
+            all_ranks=all_ranks,
+            total_steps=total_steps,
+            config=settings,
+        )
+        self._adapter = Adapter(self, _clock, devices is None, device_name)
+        options = {
+            "dir": dir,
+            "log_every": log_every,
+            "step_time_every": step_time_every,
+            "untimed_steps": untimed_steps,
+            "sinks": bridge_sinks(sinks, info),
+            "all_ranks": all_ranks,
+            "rank": place.rank,
+            "world_size": place.world_size,
+            "exchange": place.exchange,
+            "counts": counts,
+            "model_parallel_size": model_parallel_size,
+            "devices": 1 if devices is None else devices,
+            "device_name": device_name or "",
+            "flops_per_token": flops_per_token,
+            "peak_flops": peak_flops,
+            "reduce": reduce or {},
+            "start_step": start_step,
+            "total_steps": total_steps,
+            "hang_after_s": _hang_limits(hang_after_s),
+            "timeout_s": timeout_s,
+            "config": json.dumps(settings) if settings else "",
+            "versions": library_versions(),
+            "clock": _clock,
+        }
+        super().__init__(options, self._adapter)
+        _exit.close_at_exit(self)
+        if place.warning:
+            self._warn(place.warning)
+        self._adapter.look_around()
+
+    def close(self) -> None:
+        """Ends the last interval and stops. Further calls do nothing."""
+        self._close()
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _trainer(self) -> threading.Thread | None:
+        return self._adapter.trainer
+
+
+def _hang_limits(limits: Any) -> object:
+    if limits is None:
+        return {}
+    if not isinstance(limits, Mapping):
+        return {"default": limits}
+    return {"default": 600} | {k: float("inf") if v is None else v for k, v in limits.items()}
