@@ -15,7 +15,8 @@ struct Finding {
   std::string phase{};
   std::optional<std::int64_t> step{};
   std::optional<std::int64_t> period{};
-  std::string text{};
+  std::string verdict{};  ///< The gist, in one short sentence.
+  std::string text{};     ///< The evidence.
   std::string advice{};
   /// The steps to mark on a chart; not always all of them.
   std::vector<std::int64_t> marks{};

@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/diagnosis.hpp"
 #include "analysis/words.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
+
+constexpr std::size_t fewest_rows = 10;
 
 std::optional<StepTimes> step_times(const Grid& grid) {
   const auto steps = static_cast<double>(grid.timed_steps());
@@ -82,9 +85,16 @@ std::vector<std::string> notes_on(const RunTable& table) {
 }
 
 std::string verdict_on(const Report& report) {
+  if (!report.findings.empty()) {
+    const auto more = std::ssize(report.findings) - 1;
+    return report.findings.front().verdict +
+           (more > 0 ? fmt::format(" {} below.", counted(more, "more finding")) : "");
+  }
   if (report.table.steps == 0) return "No step has finished.";
   if (!report.step_s) return "No step was timed, so nothing can be said of speed.";
-  return fmt::format("Steps take {} on average.", human_duration(report.step_s->mean));
+  const std::string pace = "Steps take " + human_duration(report.step_s->mean) + " on average";
+  if (report.table.by_step.rows.size() < fewest_rows) return pace + ", but are too few to judge.";
+  return "No problem found. " + pace + ".";
 }
 
 }  // namespace
@@ -113,6 +123,7 @@ Report make_report(RunTable table, double now_unix_s) {
   }
   report.step_s = step_times(run.by_step);
   report.tokens_per_s = tokens_per_second(run);
+  report.findings = diagnose(run);
   report.verdict = verdict_on(report);
   report.notes = notes_on(run);
   return report;

@@ -11,10 +11,16 @@ namespace stepwatch::detail {
 inline constexpr std::size_t enough_values = 8192;
 
 double median(std::vector<double> values);
+/// The value with about `fraction` of the others below it.
+double quantile(std::vector<double> values, double fraction);
 /// The standard deviation of normal values with the same median absolute deviation.
 double robust_deviation(std::vector<double> values);
 /// The value that `above` others exceed or equal, or the least.
 double nth_largest(std::vector<double> values, std::size_t above);
+/// The values cut down to the largest that remains when a few are set aside: `most`, or a quarter
+/// of them if that is fewer. What is left of a sum does not rest on those few.
+std::vector<double> without_peaks(std::vector<double> values, std::size_t most);
+double sum_of(std::span<const double> values);
 
 /// `value(i)` for every i below `count`, or for `enough_values` of them in no regular pattern.
 std::vector<double> sample_of(std::size_t count, const auto& value) {

@@ -1,6 +1,7 @@
 #include "analysis/table.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 namespace stepwatch::detail {
 
@@ -46,6 +47,22 @@ void Nonfinite::add(const Nonfinite& more) {
   }
   count = before.count + more.count;
   last_step = std::max(before.last_step, more.last_step);
+}
+
+std::vector<std::string> RunTable::curves_named(std::string_view word) const {
+  std::vector<std::string> names;
+  for (const auto& [name, series] : curves) {
+    std::string lower = name;
+    for (char& letter : lower) {
+      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    }
+    const auto has = [&](std::string_view part) { return lower.find(part) != std::string::npos; };
+    if (!series.values.empty() && (word.empty() || (has(word) && !has("scal"))))
+      names.push_back(name);
+  }
+  std::ranges::stable_sort(names, std::greater(),
+                           [&](const std::string& name) { return curves.at(name).values.size(); });
+  return names;
 }
 
 }  // namespace stepwatch::detail

@@ -109,6 +109,9 @@ struct RunTable {
   /// When the last attempt was last heard of, if it did not close.
   std::optional<double> open_since_unix_s;
 
+  /// The curves with `word` in their names, in any case; the longest first. The
+  /// empty word gives all. A loss scale is no loss.
+  std::vector<std::string> curves_named(std::string_view word) const;
   /// The finest grid that has all ranks.
   const Grid& across_ranks() const { return by_interval.rows.empty() ? by_step : by_interval; }
 };

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
 #include "analysis/statistics.hpp"
@@ -22,9 +21,9 @@ std::string amount_of(std::optional<double> amount, std::string_view unit) {
 }
 
 std::string curve_ends(const RunTable& table) {
-  std::vector<std::string> names = curves_named(table, "loss");
-  std::ranges::move(curves_named(table, "bpb"), std::back_inserter(names));
-  if (names.empty()) names = curves_named(table, "");
+  std::vector<std::string> names = table.curves_named("loss");
+  std::ranges::move(table.curves_named("bpb"), std::back_inserter(names));
+  if (names.empty()) names = table.curves_named("");
   std::vector<std::string> parts;
   for (const std::string& name : names) {
     if (parts.size() == most_curve_facts) break;
@@ -111,20 +110,6 @@ std::vector<Fact> facts(const Report& report) {
   all.push_back({"Curves", curve_ends(table)});
   std::erase_if(all, [](const Fact& fact) { return fact.text.empty(); });
   return all;
-}
-
-std::vector<std::string> curves_named(const RunTable& table, std::string_view word) {
-  std::vector<std::string> names;
-  for (const auto& [name, series] : table.curves) {
-    const auto found = std::ranges::search(name, word, {}, [](unsigned char letter) {
-      return static_cast<char>(std::tolower(letter));
-    });
-    if ((word.empty() || !found.empty()) && !series.values.empty()) names.push_back(name);
-  }
-  std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) {
-    return table.curves.at(name).values.size();
-  });
-  return names;
 }
 
 std::vector<std::vector<std::string>> rank_table(const Report& report, std::size_t most) {

@@ -14,8 +14,6 @@ struct Fact {
 std::string headline(const Report& report);
 /// Step time, throughput, totals and where the curves end.
 std::vector<Fact> facts(const Report& report);
-/// The curves of a loss, or of bits per byte: those whose names have `word` in them.
-std::vector<std::string> curves_named(const RunTable& table, std::string_view word);
 /// A header and a row for each rank, or for the `most` that are blamed or differ most.
 std::vector<std::vector<std::string>> rank_table(const Report& report, std::size_t most);
 

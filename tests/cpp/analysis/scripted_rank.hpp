@@ -93,10 +93,10 @@ class ScriptedRank {
   void compile(double time_s) { spend(Event::Kind::compile, time_s); }
   void heartbeat() { write({.kind = Event::Kind::heartbeat}); }
 
-  /// Raises the alarm for the step in progress, or for that of another rank.
-  void hang(std::string_view phase, double idle_s, std::optional<int> rank = {}) {
+  /// Raises the alarm for the step in progress, or repeats that of another rank.
+  void hang(std::string_view phase, double idle_s, std::optional<int> rank = {}, std::optional<std::int64_t> step = {}) {
     const std::array items = hang_items(idle_s, rank);
-    write({.kind = Event::Kind::hang, .number = step_ + 1, .items = items, .text = phase});
+    write({.kind = Event::Kind::hang, .number = step.value_or(step_ + 1), .items = items, .text = phase});
   }
   void recover(double idle_s) {
     const std::array items = hang_items(idle_s, {});

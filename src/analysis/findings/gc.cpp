@@ -1,0 +1,52 @@
+// Garbage collection that holds steps up.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/blame.hpp"
+#include "analysis/findings/finders.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+
+void find_gc(Inquiry& inquiry) {
+  Evidence& evidence = inquiry.ranks();
+  const Column* column = evidence.column(Column::Kind::gc);
+  if (column == nullptr) return;
+
+  std::vector<std::size_t> rows;
+  std::size_t worst = 0;
+  double cost_s = 0;
+  for (std::size_t i = 0; i < evidence.rows.size(); ++i) {
+    const Row& row = evidence.rows[i];
+    const double time_s = std::min<double>(column->rows[i].top, row.time_s);
+    // A collection holds the lock that the watcher of completions needs, so the uncertainty of
+    // such a step is the collection itself. Its length was measured on the host.
+    if (time_s <= 0) continue;
+    rows.push_back(i);
+    if (column->rows[i].top > column->rows[worst].top) worst = i;
+    cost_s += row.over_steps(time_s);
+    inquiry.explain(evidence, i, time_s);
+  }
+  if (!inquiry.matters(cost_s)) return;
+
+  Finding finding{.kind = "gc", .cost_s = cost_s};
+  const bool several = inquiry.compares_ranks(evidence);
+  if (several) finding.rank = leading_rank(evidence, *column, rows, cost_s);
+  const std::string where = finding.rank ? fmt::format(" on rank {}", *finding.rank) : "";
+  const Row& row = evidence.rows[worst];
+  finding.verdict = fmt::format("Garbage collection{} costs {}.", where, inquiry.share_of(cost_s));
+  finding.text =
+      fmt::format("Collections{} held steps up for {}; the most was {}, at {}.{}", where,
+                  human_duration(cost_s), human_duration(row.over_steps(column->rows[worst].top)),
+                  steps_in(row), several ? " Every rank waits while one collects." : "");
+  finding.advice = several ? "Call gc.freeze() after set-up, or gc.disable() and then gc.collect() "
+                             "at the same step on every rank."
+                           : "Call gc.freeze() after set-up, or raise gc.set_threshold().";
+  std::erase_if(rows,
+                [&](std::size_t i) { return column->rows[i].top < column->rows[worst].top / 5; });
+  finding.marks = steps_of(evidence, rows);
+  inquiry.findings.push_back(std::move(finding));
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,113 @@
+// A lasting change of step time. A rise that falls back again is one finding.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/blame.hpp"
+#include "analysis/findings/finders.hpp"
+#include "analysis/levels.hpp"
+#include "analysis/words.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// Some levels in a row that are slower than the one beside them.
+struct SlowStretch {
+  std::span<const Level> levels;
+  const Level& quick;
+  double time_s;  // What they take on account of this shift; a later one may add to it.
+
+  bool rose() const { return quick.first < levels.front().first; }
+  const Level& beside() const { return rose() ? levels.front() : levels.back(); }
+};
+
+double tokens_per_step(const Grid& grid, const Level& level) {
+  double tokens = 0;
+  for (std::size_t i = level.first; i < level.last; ++i) {
+    tokens += grid.rows[i].over_steps(grid.rows[i].tokens);
+  }
+  return tokens / level.steps;
+}
+
+Blame blame_shift(Inquiry& inquiry, const SlowStretch& slow) {
+  const Level& level = slow.beside();
+  std::vector<std::size_t> rows(level.last - level.first);
+  std::iota(rows.begin(), rows.end(), level.first);
+  const Blame cause = blame(inquiry, rows, (slow.time_s - slow.quick.time_s) * level.steps,
+                            slow.quick.first, slow.quick.last);
+  for (const std::size_t i : rows) {
+    if (cause.column == nullptr) break;
+    inquiry.clear(inquiry.steps, *cause.column, i, cause.column->rows[i].top - cause.usual_s);
+  }
+  return cause;
+}
+
+void report_shift(Inquiry& inquiry, const SlowStretch& slow) {
+  double cost_s = 0;
+  for (const Level& level : slow.levels) {
+    cost_s += (std::min(level.time_s, slow.time_s) - slow.quick.time_s) * level.steps;
+  }
+  if (!inquiry.matters(cost_s)) return;
+  const std::vector<Row>& rows = inquiry.steps.rows;
+  const Level& before = slow.rose() ? slow.quick : slow.beside();
+  const Level& after = slow.rose() ? slow.beside() : slow.quick;
+  const Blame cause = blame_shift(inquiry, slow);
+
+  Finding finding{.kind = "shift", .cost_s = cost_s, .rank = cause.rank, .phase = cause.phase()};
+  finding.step = rows[after.first].first_step();
+  finding.marks = {*finding.step};
+  const std::string change = percent(slow.time_s / slow.quick.time_s - 1);
+  finding.verdict =
+      fmt::format("Steps {} {} longer {} step {}, which costs {}.", slow.rose() ? "take" : "took",
+                  change, slow.rose() ? "from" : "until", *finding.step, inquiry.share_of(cost_s));
+  finding.text = fmt::format("At step {} the step time {} from {} to {}{}.", *finding.step,
+                             slow.rose() ? "rose" : "fell", human_duration(before.time_s),
+                             human_duration(after.time_s), cause.where());
+  if (const std::size_t end = slow.levels.back().last; slow.rose() && end < rows.size()) {
+    finding.marks.push_back(rows[end].first_step());
+    finding.text += fmt::format(" It fell back at step {}.", rows[end].first_step());
+  }
+  const double tokens_before = tokens_per_step(inquiry.steps, before);
+  const double tokens_after = tokens_per_step(inquiry.steps, after);
+  if (std::min(tokens_before, tokens_after) > 0 &&
+      std::max(tokens_before / tokens_after, tokens_after / tokens_before) >= least_level_change) {
+    finding.text += fmt::format(" Tokens per step went from {} to {}.", human_count(tokens_before),
+                                human_count(tokens_after));
+    finding.advice = "The batch changed there, so this may be intended: compare tokens per second.";
+  } else if (rows[after.first].attempt != rows[after.first - 1].attempt) {
+    finding.advice = "The run was resumed there: compare the attempts' nodes, code and settings.";
+  } else {
+    finding.advice = cause.advice(inquiry,
+                                  "See what changed there: batch size or sequence length, a "
+                                  "schedule, a throttled device, or other load on the machines.");
+  }
+  inquiry.findings.push_back(std::move(finding));
+}
+
+}  // namespace
+
+void find_shift(Inquiry& inquiry) {
+  const std::vector<Level> found = find_levels(inquiry.steps.rows);
+  const std::span levels(found);
+  for (std::size_t i = 1; i < levels.size(); ++i) {
+    inquiry.level_changes.push_back(levels[i].first);
+    const Level& before = levels[i - 1];
+    if (levels[i].time_s > before.time_s) {
+      const auto rest = levels.subspan(i);
+      const auto back = std::find_if(rest.begin() + 1, rest.end(), [&](const Level& level) {
+        return level.time_s < before.time_s * least_level_change;
+      });
+      report_shift(inquiry, {{rest.begin(), back}, before, levels[i].time_s});
+      continue;
+    }
+    // A fall is news only as far as it goes below every earlier level.
+    const double lowest_s = std::ranges::min(levels.first(i), {}, &Level::time_s).time_s;
+    if (levels[i].time_s * least_level_change <= lowest_s) {
+      report_shift(inquiry, {levels.first(i), levels[i], lowest_s});
+    }
+  }
+}
+
+}  // namespace stepwatch::detail

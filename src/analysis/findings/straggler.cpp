@@ -1,0 +1,172 @@
+// A rank that keeps the others waiting. In lock-step all have the same step time, so ranks are
+// compared in what they do before they meet.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/blame.hpp"
+#include "analysis/findings/finders.hpp"
+#include "analysis/statistics.hpp"
+#include "analysis/words.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// The ranks that spend clearly more than the median rank in one column.
+struct SlowRanks {
+  std::vector<std::int64_t> ranks;  // The slowest first.
+  double slowest_s = 0;             // Per step.
+  double usual_s = 0;
+};
+
+double mean_of_rank(const Grid& grid, const Column& column, std::size_t rank) {
+  return column.ranks[rank].total / grid.rank_steps[rank].total;
+}
+
+double median_rank(const Grid& grid, const Column& column) {
+  std::vector<double> means;
+  for (std::size_t rank = 0; rank < grid.rank_steps.size(); ++rank) {
+    if (grid.rank_steps[rank].total > 0) means.push_back(mean_of_rank(grid, column, rank));
+  }
+  return quantile(std::move(means), 0.499);  // Of two middle ranks, the quicker.
+}
+
+SlowRanks slow_ranks(const Grid& grid, const Column& column, double step_s) {
+  SlowRanks slow{.ranks = {}, .usual_s = median_rank(grid, column)};
+  const auto excess_s = [&](std::int64_t rank) {
+    return mean_of_rank(grid, column, rank) - slow.usual_s;
+  };
+  for (std::int64_t rank = 0; rank < std::ssize(grid.rank_steps); ++rank) {
+    if (grid.rank_steps[rank].total > 0 && excess_s(rank) > least_share / 2 * step_s) {
+      slow.ranks.push_back(rank);
+    }
+  }
+  if (slow.ranks.empty()) return slow;
+  std::ranges::stable_sort(slow.ranks, std::greater(), excess_s);
+  const double most_s = excess_s(slow.ranks.front());
+  std::erase_if(slow.ranks, [&](std::int64_t rank) { return excess_s(rank) < 0.6 * most_s; });
+  slow.slowest_s = slow.usual_s + most_s;
+  return slow;
+}
+
+// A phase that holds a collective is longest on the ranks that wait in it.
+bool may_be_waiting(const Inquiry& inquiry, const Grid& grid, const Column& column,
+                    const SlowRanks& slow) {
+  const auto blamed = [&](const Finding& finding) {
+    return (finding.kind == "straggler" || finding.kind == "imbalance") && finding.rank;
+  };
+  const Column* own = grid.find(Column::Kind::own);
+  if (grid.find_phase("sync") != nullptr && &column != own) {
+    const double own_excess_s = mean_of_rank(grid, *own, slow.ranks[0]) - median_rank(grid, *own);
+    if (own_excess_s < (slow.slowest_s - slow.usual_s) / 4) return true;
+  }
+  if (std::ssize(slow.ranks) * 2 < grid.ranks() || slow.usual_s == 0) return false;
+  if (column.name == "data" || &column == own) return false;
+  return (column.name != "forward" && column.name != "optimizer" && !grid.find_phase("sync")) ||
+         std::ranges::any_of(inquiry.findings, blamed);
+}
+
+// For each row, the seconds that would be saved if the slow ranks were like the rest. `by_chance`
+// gets what as many other ranks lead by, since some rank is always the last.
+std::vector<double> leads_of(const Grid& grid, const Column& column, const SlowRanks& slow,
+                             double& by_chance) {
+  std::vector<bool> is_slow(grid.rank_steps.size());
+  for (const std::int64_t rank : slow.ranks) is_slow[rank] = true;
+  const auto count = static_cast<double>(slow.ranks.size());
+  std::vector<double> leads(grid.rows.size());
+  by_chance = 0;
+  for (std::size_t i = 0; i < leads.size(); ++i) {
+    const Row& row = grid.rows[i];
+    const Spread& spread = column.rows[i];
+    if (spread.rank < 0 || row.ranks <= count) continue;
+    if (row.paused && column.kind == Column::Kind::own) continue;
+    const double rest_s =
+        (spread.mean * static_cast<double>(row.ranks) - spread.top * count) / (row.ranks - count);
+    const double next_s = count == 1 ? spread.second : std::clamp<double>(rest_s, 0, spread.second);
+    const double lead_s = std::min(spread.top - next_s, row.time_s);
+    if (lead_s <= row.uncertainty_s && column.kind != Column::Kind::phase) continue;
+    if (is_slow[spread.rank]) {
+      leads[i] = row.over_steps(lead_s);
+    } else {
+      by_chance += row.over_steps(lead_s) * count / (row.ranks - count);
+    }
+  }
+  return leads;
+}
+
+// Whether the lead is spread over too many rows to be luck or a few spikes.
+bool is_lasting(const Inquiry& inquiry, const std::vector<double>& leads, double by_chance) {
+  const std::vector<double> level = without_peaks(leads, most_spikes);
+  double squares = 0;
+  for (const double lead : level) squares += lead * lead;
+  const double needed = std::min(2.9, 0.8 * std::sqrt(leads.size()));
+  const double net_s = sum_of(level) - by_chance;
+  return inquiry.matters(net_s, least_share / 2) && net_s >= needed * std::sqrt(squares);
+}
+
+Finding straggler_finding(const Inquiry& inquiry, const Column& column, const SlowRanks& slow,
+                          double cost_s) {
+  Finding finding{.kind = "straggler", .cost_s = cost_s, .rank = static_cast<int>(slow.ranks[0])};
+  const bool one = slow.ranks.size() == 1;
+  std::string who = listed("Rank", slow.ranks);
+  finding.verdict =
+      fmt::format("{} {} the others up{}, which costs {}.", who, one ? "holds" : "hold",
+                  column.is_phase() ? " in \"" + column.name + '"' : "", inquiry.share_of(cost_s));
+  const auto totals = std::ranges::find(inquiry.table.by_rank, *finding.rank, &RankTotals::rank);
+  if (one && totals != inquiry.table.by_rank.end() && !totals->host.empty()) {
+    who += " (" + totals->host + ")";
+  }
+  std::string what = "in \"" + column.name + '"';
+  if (column.is_phase()) {
+    finding.phase = column.name;
+  } else {
+    what = inquiry.table.across_ranks().find_phase("sync") ? "outside \"sync\"" : "in all";
+  }
+  finding.text = fmt::format("{} {} {} a step {}; the median rank spends {}.", who,
+                             one ? "spends" : "spend up to", human_duration(slow.slowest_s), what,
+                             human_duration(slow.usual_s));
+  if (column.kind == Column::Kind::data) {
+    finding.advice =
+        "Check that rank's shards, its storage and the CPU left for its loader workers.";
+  } else {
+    finding.advice =
+        "Check that rank's device for throttling and its host for other load; if the fault stays "
+        "with the node, replace it.";
+    if (!column.is_phase()) finding.advice += " Time more phases to see where it is slow.";
+  }
+  return finding;
+}
+
+}  // namespace
+
+void find_straggler(Inquiry& inquiry) {
+  Evidence& evidence = inquiry.ranks();
+  if (!inquiry.compares_ranks(evidence) || evidence.rows.size() < 2) return;
+  const Grid& whole = inquiry.table.across_ranks();
+  const double step_s = whole.train_s() / static_cast<double>(whole.timed_steps());
+  for (Column* column : evidence.suspects()) {
+    const SlowRanks slow = slow_ranks(evidence, *column, step_s);
+    if (slow.ranks.empty() || may_be_waiting(inquiry, evidence, *column, slow)) continue;
+    const bool known = std::ranges::any_of(inquiry.findings, [&](const Finding& finding) {
+      const bool same_cause =
+          finding.kind == "straggler" || (finding.kind == "imbalance" && column->name != "data");
+      return same_cause && std::ranges::count(slow.ranks, finding.rank.value_or(-1)) > 0;
+    });
+    if (known) continue;
+    double by_chance = 0;
+    const std::vector<double> leads = leads_of(evidence, *column, slow, by_chance);
+    const double cost_s = sum_of(leads) - by_chance;
+    if (!inquiry.matters(cost_s) || !is_lasting(inquiry, leads, by_chance)) continue;
+
+    for (std::size_t i = 0; i < leads.size(); ++i) {
+      const double lead_s = leads[i] / static_cast<double>(evidence.rows[i].steps);
+      inquiry.clear(evidence, *column, i, lead_s);
+      inquiry.explain(evidence, i, lead_s);
+    }
+    inquiry.findings.push_back(straggler_finding(inquiry, *column, slow, cost_s));
+  }
+}
+
+}  // namespace stepwatch::detail
