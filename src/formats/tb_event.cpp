@@ -206,7 +206,10 @@ void parse_summary_value(pb::Reader value, TbEvent& event) {
     }
   }
   if (simple) {
-    event.scalars.push_back({tag, *simple});
+    // Filled in place: copying a temporary that was just written stalls the processor.
+    TbScalar& added = event.scalars.emplace_back();
+    added.tag = tag;
+    added.value = *simple;
   } else if (scalar == false) {
     event.other_tags.push_back(tag);
   } else if (tensor) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "formats/foreign/names.hpp"
 #include "formats/tfrecord.hpp"
@@ -57,6 +58,7 @@ void EventCollector::read(const ReadAt& read_at, std::uint64_t size_bytes, const
   ++attempt_;
   Window window(read_at, size_bytes);
   Recurring damage;
+  bool reserved = !tags_.empty();
   while (window.offset() < size_bytes) {
     const std::uint64_t offset = window.offset();
     const TfRecord record = parse_tfrecord(window.bytes(), max_record_bytes);
@@ -69,7 +71,11 @@ void EventCollector::read(const ReadAt& read_at, std::uint64_t size_bytes, const
       source.fail(0, fmt::format("the record at byte {} is larger than the limit of {} MiB", offset,
                                  max_record_bytes >> 20));
     }
-    if (record.status == Status::truncated && window.widen(record.size_bytes)) continue;
+    if (record.status == Status::truncated && window.widen(record.size_bytes)) {
+      if (offset > 0 && !tags_.empty() && !std::exchange(reserved, true))
+        reserve_for(size_bytes / offset + 1);
+      continue;
+    }
     // Zeros at the end, which NFS shows for a while, are as unfinished as half a record.
     if (record.status == Status::truncated ||
         (record.status == Status::bad_length && !window.find_record())) {
@@ -84,6 +90,18 @@ void EventCollector::read(const ReadAt& read_at, std::uint64_t size_bytes, const
     });
   }
   damage.report(source);
+}
+
+// A file tends to go on as it began. Memory that is never used costs nothing, whereas growing by
+// doubling touches twice as many pages.
+void EventCollector::reserve_for(std::uint64_t times_as_many) {
+  constexpr std::uint64_t most = 1000;
+  for (Tag& tag : tags_) {
+    const std::size_t count = (tag.series.steps.size() + 1) * std::min(times_as_many, most);
+    tag.series.steps.reserve(count);
+    tag.series.values.reserve(count);
+    tag.wall_times.reserve(count);
+  }
 }
 
 void EventCollector::Tag::drop_from(std::int64_t step) {

@@ -39,6 +39,7 @@ class EventCollector {
     void drop_from(std::int64_t step);
   };
 
+  void reserve_for(std::uint64_t times_as_many);
   void add_event(const Source& source);
   void add_point(Tag& tag, double value);
   Tag& find_tag(std::string_view name, const Source& source);

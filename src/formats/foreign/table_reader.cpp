@@ -129,6 +129,8 @@ class TableReader {
       const Cells cells = split_cells(*line, divider_, &lines, source_);
       if (lines.unfinished() && cells.size() < named_columns_) {
         source_.warn(number, excerpt(*line) + " is unfinished; skipped");
+      } else if (is_summary(cells)) {
+        source_.warn(number, excerpt(*line) + " sums up other rows; skipped");
       } else {
         read_row(number, cells);
       }
@@ -152,6 +154,14 @@ class TableReader {
       if (!name.empty()) named_columns_ = entries_.size() + 1;
       entries_.push_back({std::move(name)});
     }
+  }
+
+  // A spreadsheet's row of totals, whose step would be the sum of all steps. Beside a column of
+  // values, the same word may be the name of a metric.
+  bool is_summary(const Cells& cells) const {
+    if (!is_one_of(cells[0], "total totals total: sum average avg mean")) return false;
+    const auto holds_values = [](const Entry& entry) { return is_one_of(entry.key, "value"); };
+    return entries_[0].reading || std::ranges::none_of(entries_, holds_values);
   }
 
   void read_row(std::size_t line, const Cells& cells) {

@@ -1,5 +1,8 @@
 #include "analysis/foreign_table.hpp"
 
+#include <algorithm>
+
+#include "analysis/report.hpp"
 #include "foreign/parsed.hpp"
 
 namespace stepwatch::test {
@@ -7,6 +10,19 @@ namespace {
 
 detail::RunTable table_of(std::string_view text) {
   return detail::table_from_foreign_log(Parsed(text).log, {}, {});
+}
+
+// The findings in a console log of 900 steps with a cumulative time in whole milliseconds.
+template <typename StepMs>
+std::vector<detail::Finding> findings_in(const StepMs& step_ms) {
+  std::string text;
+  double total_ms = 0;
+  for (int step = 1; step <= 900; ++step) {
+    total_ms += step_ms(step);
+    text += "step:" + std::to_string(step) +
+            " train_time:" + std::to_string(std::lround(total_ms)) + "ms\n";
+  }
+  return detail::make_report(table_of(text), 0).findings;
 }
 
 }  // namespace
@@ -38,6 +54,26 @@ TEST(ForeignTable, OnlyASlowFirstStepOfAnAttemptIsWarmup) {
   EXPECT_EQ(table.by_step.train_s(), 13);
   EXPECT_TRUE(says(table.timing, "warm-up"));
   EXPECT_EQ(table_of("step,dt_s\n1,2\n2,1\n3,1\n").by_step.train_s(), 4);
+}
+
+TEST(ForeignTable, AGrowingBatchIsTwoShifts) {
+  auto findings = findings_in([](int step) {
+    return step < 300 ? 33.9 : step < 600 ? 60.1 : 87.9;
+  });
+  ASSERT_EQ(findings.size(), 2);
+  std::ranges::sort(findings, {}, &detail::Finding::step);
+  EXPECT_EQ(findings[0].kind, "shift");
+  EXPECT_EQ(findings[0].step, 300);
+  EXPECT_EQ(findings[1].kind, "shift");
+  EXPECT_EQ(findings[1].step, 600);
+}
+
+TEST(ForeignTable, AShortStepThatMakesUpForALongOneIsNoFinding) {
+  const auto lagging = [](int step) {
+    return step % 10 == 4 ? 181.3 : step % 10 == 5 ? 4.3 : 92.8;
+  };
+  EXPECT_TRUE(findings_in(lagging).empty());
+  EXPECT_FALSE(findings_in([](int step) { return step % 10 == 4 ? 181.3 : 92.8; }).empty());
 }
 
 TEST(ForeignTable, ALogWithoutTimingKeepsItsCurves) {

@@ -80,9 +80,16 @@ TEST(Table, WhatIsSkippedIsNamedByItsLine) {
   const Parsed parsed("step,a,b\n1,#DIV/0!,n/a\n2,3,\n2.5,1,1\nTotal,3,0\n3,4");
   EXPECT_EQ(parsed.curves, (Curves{{"a", {{2, 3}}}}));
   for (const char* part : {"line 2: '#DIV/0!' under 'a'", "line 4: 'step' is 2.5",
-                           "line 5: 'Total'", "line 6: '3,4' is unfinished"}) {
+                           "line 5: 'Total,3,0' sums up", "line 6: '3,4' is unfinished"}) {
     EXPECT_TRUE(says(parsed.warnings, part));
   }
+}
+
+TEST(Table, ARowOfTotalsIsNoStep) {
+  EXPECT_EQ(Parsed("value,step\n5,1\n5,2\nTotal,3\n").curves,
+            (Curves{{"value", {{1, 5}, {2, 5}}}}));
+  EXPECT_EQ(Parsed("run,step,a\nx,1,5\nTotal,3,5\n").curves, (Curves{{"a", {{1, 5}}}}));
+  EXPECT_EQ(Parsed("tag,step,value\ntotal,1,5\n").curves, (Curves{{"total", {{1, 5}}}}));
 }
 
 TEST(Table, WhatWouldBeMisreadIsRefused) {
