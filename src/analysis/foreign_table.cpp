@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "analysis/statistics.hpp"
@@ -65,6 +66,23 @@ std::vector<Row> rows_of_timing(const ForeignTiming& timing, const ForeignRank& 
   return rows;
 }
 
+// Timestamps run on through an evaluation, so the steps beside one may have taken any part of their
+// time. Returns whether there are such steps, and they are the exception.
+bool doubt_evaluations(std::vector<Row>& rows, const ForeignRank& rank) {
+  std::set<std::int64_t> evaluations;
+  for (const auto& [key, series] : rank.series) {
+    if (foreign::is_evaluation_key(key))
+      evaluations.insert(series.steps.begin(), series.steps.end());
+  }
+  if (evaluations.empty() || evaluations.size() * 4 > rows.size()) return false;
+  for (Row& row : rows) {
+    const auto next = evaluations.lower_bound(row.first_step() - 1);
+    if (next != evaluations.end() && *next <= row.step)
+      row.uncertainty_s = static_cast<float>(row.time_s);
+  }
+  return true;
+}
+
 // A log does not say whether an attempt's first step compiled, but such a step stands out.
 bool remove_warmup(std::vector<Row>& rows) {
   if (rows.size() < 3) return false;
@@ -111,6 +129,10 @@ RunTable table_from_foreign_log(ForeignLog log, const ForeignOptions& options, c
     table.by_step.rows = rows_of_timing(*timing, rank);
     table.timing = describe_timing(*timing);
     if (table.ranks > 1) table.timing += fmt::format(" They are rank {}'s.", rank.rank);
+    if (timing->source == ForeignTiming::Source::timestamps &&
+        doubt_evaluations(table.by_step.rows, rank)) {
+      table.timing += " They include the time of evaluations.";
+    }
     if (remove_warmup(table.by_step.rows)) {
       table.timing += " A slow first step is taken for warm-up and left out.";
     }

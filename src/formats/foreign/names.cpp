@@ -151,6 +151,10 @@ bool names_evaluation(std::string_view word) {
   return is_one_of(word, "eval evaluation evaluating val valid validation validating test testing");
 }
 
+bool is_evaluation_key(std::string_view key) {
+  return names_evaluation(take_while(key, is_letter));
+}
+
 TimeName time_name(std::string_view key) {
   if (key.ends_with("/global")) key.remove_suffix(std::string_view("/global").size());
   const auto unit_s = stem_of(key).unit_s;

@@ -23,6 +23,9 @@ StepName step_name(std::string_view key);
 /// Whether a word such as "eval" or "validation" marks values that are not training's.
 bool names_evaluation(std::string_view word);
 
+/// Whether a key starts with such a word, as "val_loss" does.
+bool is_evaluation_key(std::string_view key);
+
 struct TimeName {
   /// In rising order of preference as the source of step times.
   enum class Role {

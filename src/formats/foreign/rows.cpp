@@ -19,8 +19,7 @@ const Entry* find_text(std::span<const Entry> entries, std::string_view keys) {
 
 // Whether a key of an evaluation's row would be taken for training's.
 bool needs_label(std::string_view key) {
-  std::string_view rest = key;
-  return !names_evaluation(take_while(rest, is_letter)) && !is_one_of(key, "attempt rank ranks") &&
+  return !is_evaluation_key(key) && !is_one_of(key, "attempt rank ranks") &&
          step_name(key) == StepName::no;
 }
 

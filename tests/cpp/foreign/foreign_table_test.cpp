@@ -76,6 +76,22 @@ TEST(ForeignTable, AShortStepThatMakesUpForALongOneIsNoFinding) {
   EXPECT_FALSE(findings_in([](int step) { return step % 10 == 4 ? 181.3 : 92.8; }).empty());
 }
 
+TEST(ForeignTable, AGapInTimestampsIsASpikeUnlessAnEvaluationExplainsIt) {
+  const auto findings_with = [](const std::string& key) {
+    std::string text = "step,timestamp," + key + "\n";
+    for (int step = 1; step <= 100; ++step) {
+      const int time_ms = 1001 * step + (step > 40 ? 30'000 : 0);
+      text += std::to_string(step) + "," + std::to_string(1'700'000'000'000 + time_ms) +
+              (step == 40 ? ",1\n" : ",\n");
+    }
+    return detail::make_report(table_of(text), 0).findings;
+  };
+  EXPECT_TRUE(findings_with("val_loss").empty());
+  const auto findings = findings_with("other");
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings[0].kind, "spike");
+}
+
 TEST(ForeignTable, ALogWithoutTimingKeepsItsCurves) {
   const auto table = table_of("[rank0] step 1 a 2\n[rank1] step 1 a 3\n");
   EXPECT_EQ(table.ranks, 2);
