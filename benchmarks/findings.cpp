@@ -5,11 +5,11 @@
 // Thresholds were tuned on seeds below 100,000. The default seeds are above that.
 #include <fmt/format.h>
 
-#include "../tests/cpp/analysis/simulated_run.hpp"
-#include "../tests/cpp/helpers/temp_dir.hpp"
 #include "analysis/comparison.hpp"
 #include "analysis/diagnosis.hpp"
 #include "analysis/journal_table.hpp"
+#include "analysis/simulated_run.hpp"
+#include "helpers/temp_dir.hpp"
 
 namespace {
 
@@ -42,9 +42,11 @@ Outcome simulate(const Scenario& plan) {
 
 void describe_miss(const Scenario& plan, double cost_share, const std::vector<Finding>& findings) {
   if (environment("SHOW_MISSES").empty()) return;
-  fmt::print("  seed {}: cost {:.3f}, {} ranks, {} steps, noise {:.3f} of shape {}, forward {}, sync {}, period {}:",
-             plan.seed, cost_share, plan.ranks, plan.steps, plan.noise.deviation,
-             static_cast<int>(plan.noise.shape), plan.times_forward, plan.times_sync, plan.period);
+  fmt::print(
+      "  seed {}: cost {:.3f}, {} ranks, {} steps, noise {:.3f} of shape {}, forward {}, sync {}, "
+      "period {}:",
+      plan.seed, cost_share, plan.ranks, plan.steps, plan.noise.deviation,
+      static_cast<int>(plan.noise.shape), plan.times_forward, plan.times_sync, plan.period);
   for (const Finding& finding : findings) fmt::print(" [{}] {}", finding.kind, finding.verdict);
   fmt::print("\n");
 }
@@ -118,8 +120,9 @@ void measure_compare(int pairs, std::uint64_t first_seed) {
 int main(int argc, char** argv) try {
   const int runs = argc > 1 ? std::stoi(argv[1]) : 200;
   const std::uint64_t first_seed = argc > 2 ? std::stoull(argv[2]) : 1'000'000;
-  fmt::print("Simulated runs: 1 to 64 ranks, 60 to 2,000 steps, noise of 0.5% to 10% (normal, skewed\n"
-             "or heavy-tailed, with drift), faults that cost 5% or more.\n\nFrom all journals\n");
+  fmt::print(
+      "Simulated runs: 1 to 64 ranks, 60 to 2,000 steps, noise of 0.5% to 10% (normal, skewed\n"
+      "or heavy-tailed, with drift), faults that cost 5% or more.\n\nFrom all journals\n");
   measure_findings(runs, first_seed, true);
   fmt::print("\nFrom rank 0's journal alone\n");
   measure_findings(runs / 4 + 1, first_seed, false);

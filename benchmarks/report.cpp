@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../tests/cpp/analysis/simulated_run.hpp"
-#include "../tests/cpp/helpers/temp_dir.hpp"
 #include "analysis/journal_table.hpp"
+#include "analysis/simulated_run.hpp"
+#include "helpers/temp_dir.hpp"
 #include "render/report_text.hpp"
 
 namespace {
@@ -66,22 +66,28 @@ void measure(int ranks, int steps) {
   const double cpu_s = static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
                        static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
   fmt::print("{:>6} {:>9} {:>8.2f} {:>22.2f} {:>8.0f}\n", ranks, steps, cpu_s,
-             static_cast<double>(ranks) * steps / cpu_s / 1e6, static_cast<double>(usage.ru_maxrss) / 1024);
+             static_cast<double>(ranks) * steps / cpu_s / 1e6,
+             static_cast<double>(usage.ru_maxrss) / 1024);
   std::fflush(stdout);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  fmt::print("Targets: 5 million rank-steps a second at any size; under 500 MB at 1,024 x 100,000.\n"
-             " ranks     steps    CPU s  million rank-steps/s  peak MB\n");
+  fmt::print(
+      "Targets: 5 million rank-steps a second at any size; under 500 MB at 1,024 x 100,000.\n"
+      " ranks     steps    CPU s  million rank-steps/s  peak MB\n");
   std::fflush(stdout);
   if (argc == 3) {
     measure(std::stoi(argv[1]), std::stoi(argv[2]));
     return 0;
   }
-  for (const auto& [ranks, steps] : {std::pair(1, 1'000'000), {16, 100'000}, {128, 100'000},
-                                     {1024, 1000}, {1024, 10'000}, {1024, 100'000}}) {
+  for (const auto& [ranks, steps] : {std::pair(1, 1'000'000),
+                                     {16, 100'000},
+                                     {128, 100'000},
+                                     {1024, 1000},
+                                     {1024, 10'000},
+                                     {1024, 100'000}}) {
     measure(ranks, steps);
   }
 } catch (const std::exception& error) {

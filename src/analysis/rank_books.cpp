@@ -205,9 +205,11 @@ void add_interval(const Summary& summary, std::int64_t superseded_from, const Na
   if (!timed) return;
   grid.add_time(GridBuilder::column(own), std::max<std::int64_t>(own_ns, 0));
   if (summary.wait_ns) grid.add_time(GridBuilder::column(data), summary.stall_ns);
-  if (summary.pause_ns > 0) return;  // What a pause collected or compiled held up no step.
   if (summary.gc_ns > 0) grid.add_time(GridBuilder::column(gc), *summary.gc_ns);
-  if (summary.compile_ns > 0) grid.add_time(GridBuilder::column(compile), *summary.compile_ns);
+  // A pause may well compile something of its own, which holds up no step.
+  if (summary.compile_ns > 0 && summary.pause_ns == 0) {
+    grid.add_time(GridBuilder::column(compile), *summary.compile_ns);
+  }
 }
 
 }  // namespace stepwatch::detail

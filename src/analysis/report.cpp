@@ -45,6 +45,17 @@ std::optional<StepTimes> step_times(const Grid& grid) {
                    percentile(100)};
 }
 
+std::optional<double> tokens_per_second(const RunTable& table) {
+  double tokens = 0;
+  double time_s = 0;
+  for (const Row& row : table.counted().rows) {
+    if (row.tokens <= 0) continue;
+    tokens += row.over_steps(row.tokens);
+    time_s += row.over_steps(row.time_s);
+  }
+  return time_s > 0 ? std::optional(tokens / time_s) : std::nullopt;
+}
+
 std::vector<std::string> notes_on(const RunTable& table) {
   std::vector<std::string> notes;
   if (!table.timing.empty()) notes.push_back(table.timing);
@@ -98,18 +109,6 @@ std::string verdict_on(const Report& report) {
 }
 
 }  // namespace
-
-std::optional<double> tokens_per_second(const RunTable& table) {
-  double tokens = 0;
-  double time_s = 0;
-  const bool counted_by_step = table.by_step.ranks() >= table.ranks;
-  for (const Row& row : (counted_by_step ? table.by_step : table.across_ranks()).rows) {
-    if (row.tokens <= 0) continue;
-    tokens += row.over_steps(row.tokens);
-    time_s += row.over_steps(row.time_s);
-  }
-  return time_s > 0 ? std::optional(tokens / time_s) : std::nullopt;
-}
 
 Report make_report(RunTable table, double now_unix_s) {
   Report report{std::move(table)};

@@ -33,7 +33,4 @@ inline constexpr double heartbeat_limit_s = 10;
 
 Report make_report(RunTable table, double now_unix_s);
 
-/// The job's rate over the rows that have counts, if any have.
-std::optional<double> tokens_per_second(const RunTable& table);
-
 }  // namespace stepwatch::detail

@@ -114,6 +114,8 @@ struct RunTable {
   std::vector<std::string> curves_named(std::string_view word) const;
   /// The finest grid that has all ranks.
   const Grid& across_ranks() const { return by_interval.rows.empty() ? by_step : by_interval; }
+  /// The finest grid whose rows can have the whole job's tokens.
+  const Grid& counted() const { return by_step.ranks() >= ranks ? by_step : across_ranks(); }
 };
 
 }  // namespace stepwatch::detail

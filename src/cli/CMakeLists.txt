@@ -7,6 +7,13 @@ add_library(stepwatch_tools STATIC ${tool_sources})
 stepwatch_internal_target(stepwatch_tools)
 target_link_libraries(stepwatch_tools PUBLIC stepwatch)
 
+set(page ${PROJECT_SOURCE_DIR}/src/render/page)
+file(READ ${page}/page.css page_style)
+file(READ ${page}/page.js page_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page}/page.css ${page}/page.js)
+configure_file(${page}/page_assets.hpp.in generated/page_assets.hpp @ONLY)
+target_include_directories(stepwatch_tools PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 add_executable(stepwatch_cli main.cpp)
 stepwatch_internal_target(stepwatch_cli)
 target_link_libraries(stepwatch_cli PRIVATE stepwatch_tools)

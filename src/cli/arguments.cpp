@@ -1,5 +1,7 @@
 // The grammar of the command line.
 #include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
 
 #include "cli/commands.hpp"
 #include "stepwatch/version.hpp"
@@ -17,6 +19,87 @@ void add_foreign_log_options(CLI::App& command, ForeignOptions& options) {
       ->group(group);
 }
 
+template <class T>
+bool parse_number(std::string_view text, T& number) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end();
+}
+
+double parse_threshold(const std::string& text) {
+  double percent = 0;
+  if (!parse_number(std::string_view(text).substr(0, text.size() - (text.ends_with('%') ? 1 : 0)),
+                    percent) ||
+      !std::isfinite(percent) || percent < 0) {
+    throw CLI::ValidationError("--threshold",
+                               "'" + text + "' is not a percentage such as 3 or 2.5%");
+  }
+  return percent / 100;
+}
+
+StepRange parse_steps(const std::string& text) {
+  const std::size_t colon = text.find(':');
+  const std::string first = text.substr(0, colon);
+  const std::string last = colon == std::string::npos ? first : text.substr(colon + 1);
+  StepRange range;
+  if (text.empty() || (!first.empty() && !parse_number(first, range.first)) ||
+      (!last.empty() && !parse_number(last, range.last)) || range.first > range.last) {
+    throw CLI::ValidationError("--steps", "'" + text + "' is not a range of steps such as 100:200");
+  }
+  return range;
+}
+
+constexpr const char* path_help = "A run's directory, or a log";
+constexpr const char* json_help = "Print JSON in place of text";
+
+CLI::App& add_report(CLI::App& app, ReportArguments& report) {
+  CLI::App& command = *app.add_subcommand("report", "Say where a run's time went");
+  command.add_option("PATH", report.path, path_help)->required();
+  command.add_flag("--json", report.json, json_help);
+  command.add_option("--html", report.html, "Also write a page with charts")->type_name("FILE");
+  return command;
+}
+
+CLI::App& add_watch(CLI::App& app, std::string& path) {
+  CLI::App& command = *app.add_subcommand("watch", "Follow a run as it goes");
+  command.add_option("PATH", path, "A run's directory")->required();
+  return command;
+}
+
+CLI::App& add_compare(CLI::App& app, CompareArguments& compare) {
+  CLI::App& command =
+      *app.add_subcommand("compare", "Exit with 1 if NEW is surely slower than BASE");
+  command.add_option("BASE", compare.base, path_help)->required();
+  command.add_option("NEW", compare.next, path_help)->required();
+  command.add_flag("--json", compare.json, json_help);
+  command
+      .add_option_function<std::string>(
+          "--threshold",
+          [&](const std::string& text) { compare.threshold = parse_threshold(text); },
+          "The slowdown that is let pass (default: 3)")
+      ->type_name("PERCENT");
+  return command;
+}
+
+CLI::App& add_export(CLI::App& app, ExportArguments& exporting) {
+  CLI::App& command = *app.add_subcommand("export", "Write a run's steps to standard output");
+  command.add_option("PATH", exporting.path, path_help)->required();
+  command.add_option("--format", exporting.format, "A trace opens in Perfetto (default: csv)")
+      ->check(CLI::IsMember({"csv", "jsonl", "trace"}));
+  command
+      .add_option_function<std::string>(
+          "--steps", [&](const std::string& text) { exporting.steps = parse_steps(text); },
+          "Only steps A to B, both included; either may be left out")
+      ->type_name("A:B");
+  command.add_flag("--records", exporting.records,
+                   "The job's records in place of each rank's steps");
+  command.callback([&] {
+    if (exporting.records && exporting.format == "trace") {
+      throw CLI::ValidationError("--records", "it goes only with csv and jsonl");
+    }
+  });
+  return command;
+}
+
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv, const Output& output) {
@@ -26,17 +109,23 @@ int run_command_line(int argc, const char* const* argv, const Output& output) {
   ReadOptions reading{.warn = output.warn};
 
   ReportArguments report;
-  CLI::App* report_command = app.add_subcommand("report", "Say where a run's time went");
-  report_command->add_option("PATH", report.path, "A run's directory, or a log")->required();
-  report_command->add_flag("--json", report.json, "Print JSON in place of text");
-
-  for (CLI::App* command : app.get_subcommands({})) {
-    if (command->get_name() != "watch") add_foreign_log_options(*command, reading.foreign);
+  std::string watched;
+  CompareArguments compare;
+  ExportArguments exporting;
+  CLI::App& report_command = add_report(app, report);
+  CLI::App& watch_command = add_watch(app, watched);
+  CLI::App& compare_command = add_compare(app, compare);
+  CLI::App& export_command = add_export(app, exporting);
+  for (CLI::App* command : {&report_command, &compare_command, &export_command}) {
+    add_foreign_log_options(*command, reading.foreign);
   }
 
   try {
     app.parse(argc, argv);
-    if (*report_command) return run_report(report, reading, output);
+    if (report_command) return run_report(report, reading, output);
+    if (watch_command) return run_watch(watched, output);
+    if (compare_command) return run_compare(compare, reading, output);
+    if (export_command) return run_export(exporting, reading, output);
     output.warn("name a command: report, watch, compare or export; see stepwatch --help");
   } catch (const CLI::Success& request) {
     std::ostringstream text;

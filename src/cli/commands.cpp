@@ -1,16 +1,77 @@
 #include "cli/commands.hpp"
 
+#include <utility>
+
 #include "analysis/report.hpp"
 #include "cli/console.hpp"
+#include "formats/run_directory.hpp"
+#include "render/comparison_text.hpp"
+#include "render/lines_text.hpp"
+#include "render/report_html.hpp"
 #include "render/report_json.hpp"
 #include "render/report_text.hpp"
+#include "render/trace.hpp"
+#include "support/file.hpp"
+#include "support/text.hpp"
 
 namespace stepwatch::detail {
+namespace {
+
+void export_lines(const ExportArguments& arguments, const ReadOptions& reading,
+                  const Output& output) {
+  const auto write = arguments.format == "csv" ? write_csv : write_json_lines;
+  const bool journals = is_run_directory(arguments.path);
+  if (journals && !arguments.records) {
+    Warn once = reading.warn;
+    return write(
+        [&](const TakeLine& take) {
+          read_step_lines(arguments.path, arguments.steps, std::exchange(once, {}), take);
+        },
+        output.write);
+  }
+  const auto curves = journals ? load(arguments.path, reading.warn)
+                               : curves_with_times(read_table(arguments.path, reading));
+  write([&](const TakeLine& take) { read_curve_lines(curves, arguments.steps, take); },
+        output.write);
+}
+
+}  // namespace
 
 int run_report(const ReportArguments& arguments, const ReadOptions& reading, const Output& output) {
   const double now_s = unix_now_s();
   const Report report = make_report(read_table(arguments.path, reading), now_s);
+  if (!arguments.html.empty()) {
+    std::string page = report_html(report);
+    File(arguments.html, File::Mode::replace).drain(page);
+  }
   output.write(arguments.json ? report_json(report) : report_text(report, output.screen));
+  if (!arguments.html.empty() && !arguments.json) {
+    output.write("\nThe HTML report is in " + printable(arguments.html) + '\n');
+  }
+  return ExitStatus::fine;
+}
+
+int run_compare(const CompareArguments& arguments, const ReadOptions& reading,
+                const Output& output) {
+  const RunTable base = read_table(arguments.base, reading);
+  const Comparison result = compare(base, read_table(arguments.next, reading), arguments.threshold);
+  output.write(arguments.json ? comparison_json(result) : comparison_text(result, output.screen));
+  return result.verdict == Comparison::Verdict::regression ? ExitStatus::regression
+                                                           : ExitStatus::fine;
+}
+
+int run_export(const ExportArguments& arguments, const ReadOptions& reading, const Output& output) {
+  if (arguments.format != "trace") {
+    export_lines(arguments, reading, output);
+  } else if (is_run_directory(arguments.path)) {
+    write_journal_trace(arguments.path, arguments.steps, reading.warn, output.write);
+  } else {
+    const RunTable table = read_table(arguments.path, reading);
+    if (table.by_step.rows.empty()) {
+      throw ReadError(table.path + ": it has no step times to draw a trace from; see --time-key");
+    }
+    write_table_trace(table, arguments.steps, output.write);
+  }
   return ExitStatus::fine;
 }
 

@@ -1,11 +1,11 @@
 // The commands of the `stepwatch` program, apart from the parsing of their arguments.
 #pragma once
 
-#include <functional>
 #include <string>
-#include <string_view>
 
+#include "analysis/lines.hpp"
 #include "analysis/source.hpp"
+#include "render/stream.hpp"
 #include "render/terminal.hpp"
 
 namespace stepwatch::detail {
@@ -16,7 +16,7 @@ struct ExitStatus {
 
 /// Where a command's output goes.
 struct Output {
-  std::function<void(std::string_view)> write;
+  Write write;
   Warn warn;
   Screen screen{};
 };
@@ -24,11 +24,31 @@ struct Output {
 struct ReportArguments {
   std::string path;
   bool json = false;
+  std::string html;
+};
+
+struct CompareArguments {
+  std::string base;
+  std::string next;
+  double threshold = 0.03;
+  bool json = false;
+};
+
+struct ExportArguments {
+  std::string path;
+  std::string format = "csv";
+  StepRange steps;
+  bool records = false;
 };
 
 // Each returns the exit status, and throws if its input cannot be read.
 
 int run_report(const ReportArguments& arguments, const ReadOptions& reading, const Output& output);
+int run_compare(const CompareArguments& arguments, const ReadOptions& reading,
+                const Output& output);
+int run_export(const ExportArguments& arguments, const ReadOptions& reading, const Output& output);
+/// It takes over standard output if that is a terminal, and handles the process's signals.
+int run_watch(const std::string& path, const Output& output);
 
 /// Parses the arguments and runs a command. Errors go to `output.warn`.
 int run_command_line(int argc, const char* const* argv, const Output& output);

@@ -5,6 +5,7 @@
 
 #include "analysis/blame.hpp"
 #include "analysis/findings/finders.hpp"
+#include "analysis/statistics.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
@@ -14,14 +15,18 @@ void find_gc(Inquiry& inquiry) {
   const Column* column = evidence.column(Column::Kind::gc);
   if (column == nullptr) return;
 
+  const double usual_s = median(sample_of(evidence.rows.size(), [&](auto i) {
+    return std::max(evidence.rows[i].time_s - column->rows[i].top, 0.0);
+  }));
   std::vector<std::size_t> rows;
   std::size_t worst = 0;
   double cost_s = 0;
   for (std::size_t i = 0; i < evidence.rows.size(); ++i) {
     const Row& row = evidence.rows[i];
-    const double time_s = std::min<double>(column->rows[i].top, row.time_s);
-    // A collection holds the lock that the watcher of completions needs, so the uncertainty of
-    // such a step is the collection itself. Its length was measured on the host.
+    // An interval's sum includes what its pauses collected. The step's uncertainty sets no limit:
+    // a collection is timed on the host, and is itself what keeps a completion from being seen.
+    const double room_s = row.time_s - (inquiry.by_interval() && row.paused ? usual_s : 0);
+    const double time_s = std::min<double>(column->rows[i].top, room_s);
     if (time_s <= 0) continue;
     rows.push_back(i);
     if (column->rows[i].top > column->rows[worst].top) worst = i;

@@ -13,9 +13,10 @@ namespace stepwatch::detail {
 
 void find_recompile(Inquiry& inquiry) {
   constexpr double least_compile_share = 0.005;
-  Evidence& evidence = inquiry.ranks();
+  // Ranks mostly compile together, and single steps tell best when.
+  Evidence& evidence = inquiry.steps.find(Column::Kind::compile) ? inquiry.steps : inquiry.ranks();
   const Column* column = evidence.column(Column::Kind::compile);
-  if (column == nullptr) return;
+  if (column == nullptr || evidence.rows.empty()) return;
 
   std::vector<double> plain_times;
   for (std::size_t i = 0; i < evidence.rows.size(); ++i) {
@@ -42,18 +43,7 @@ void find_recompile(Inquiry& inquiry) {
 
   const Row& first = evidence.rows[rows.front()];
   Finding finding{.kind = "recompile", .cost_s = cost_s, .step = first.step};
-  // Ranks mostly compile together, and then the steps at hand tell exactly when.
-  const Column* fine = inquiry.steps.find(Column::Kind::compile);
-  const auto [from, to] = inquiry.steps.rows_of(first.first_step(), first.step);
-  std::string when = steps_in(first);
-  if (fine != nullptr && from < to) {
-    const auto spreads = std::span(fine->rows).subspan(from, to - from);
-    const auto longest = std::ranges::max_element(spreads, {}, &Spread::top);
-    if (longest->top > 0) {
-      finding.step = inquiry.steps.rows[from + (longest - spreads.begin())].step;
-      when = fmt::format("step {}", *finding.step);
-    }
-  }
+  const std::string when = steps_in(first);
   if (inquiry.compares_ranks(evidence))
     finding.rank = leading_rank(evidence, *column, rows, compile_s);
   finding.marks = steps_of(evidence, rows);

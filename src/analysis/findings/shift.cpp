@@ -86,10 +86,28 @@ void report_shift(Inquiry& inquiry, const SlowStretch& slow) {
   inquiry.findings.push_back(std::move(finding));
 }
 
+// A short stretch of quick steps does not show that all the others could be as quick.
+std::vector<Level> without_dips(std::vector<Level> levels) {
+  for (std::size_t i = 1; i + 1 < levels.size(); ++i) {
+    Level& before = levels[i - 1];
+    const Level after = levels[i + 1];
+    const auto [low_s, high_s] = std::minmax(before.time_s, after.time_s);
+    if (levels[i].time_s > low_s || high_s > low_s * least_level_change ||
+        4 * levels[i].steps > before.steps + after.steps) {
+      continue;
+    }
+    before.last = after.last;
+    before.steps += levels[i].steps + after.steps;
+    const auto dip = levels.begin() + static_cast<std::ptrdiff_t>(i--);
+    levels.erase(dip, dip + 2);
+  }
+  return levels;
+}
+
 }  // namespace
 
 void find_shift(Inquiry& inquiry) {
-  const std::vector<Level> found = find_levels(inquiry.steps.rows);
+  const std::vector<Level> found = without_dips(find_levels(inquiry.steps.rows));
   const std::span levels(found);
   for (std::size_t i = 1; i < levels.size(); ++i) {
     inquiry.level_changes.push_back(levels[i].first);

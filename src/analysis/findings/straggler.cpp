@@ -21,6 +21,11 @@ struct SlowRanks {
   double usual_s = 0;
 };
 
+// The forward pass is about a third of a device's work, so it shows that much of a slow one's cost.
+double least_share_in(const Column& column) {
+  return column.name == "forward" ? least_share / 3 : least_share;
+}
+
 double mean_of_rank(const Grid& grid, const Column& column, std::size_t rank) {
   return column.ranks[rank].total / grid.rank_steps[rank].total;
 }
@@ -39,7 +44,7 @@ SlowRanks slow_ranks(const Grid& grid, const Column& column, double step_s) {
     return mean_of_rank(grid, column, rank) - slow.usual_s;
   };
   for (std::int64_t rank = 0; rank < std::ssize(grid.rank_steps); ++rank) {
-    if (grid.rank_steps[rank].total > 0 && excess_s(rank) > least_share / 2 * step_s) {
+    if (grid.rank_steps[rank].total > 0 && excess_s(rank) > least_share_in(column) / 2 * step_s) {
       slow.ranks.push_back(rank);
     }
   }
@@ -68,42 +73,46 @@ bool may_be_waiting(const Inquiry& inquiry, const Grid& grid, const Column& colu
          std::ranges::any_of(inquiry.findings, blamed);
 }
 
-// For each row, the seconds that would be saved if the slow ranks were like the rest. `by_chance`
-// gets what as many other ranks lead by, since some rank is always the last.
-std::vector<double> leads_of(const Grid& grid, const Column& column, const SlowRanks& slow,
-                             double& by_chance) {
+struct Leads {
+  std::vector<double> by_row;  // The seconds saved if the slow ranks were like the rest.
+  double by_chance_s = 0;      // What as many other ranks lead by, since some rank is always last.
+
+  double cost_s() const { return sum_of(by_row) - by_chance_s; }
+};
+
+Leads leads_of(const Grid& grid, const Column& column, const SlowRanks& slow) {
   std::vector<bool> is_slow(grid.rank_steps.size());
   for (const std::int64_t rank : slow.ranks) is_slow[rank] = true;
   const auto count = static_cast<double>(slow.ranks.size());
-  std::vector<double> leads(grid.rows.size());
-  by_chance = 0;
-  for (std::size_t i = 0; i < leads.size(); ++i) {
+  Leads leads{std::vector<double>(grid.rows.size())};
+  for (std::size_t i = 0; i < grid.rows.size(); ++i) {
     const Row& row = grid.rows[i];
     const Spread& spread = column.rows[i];
-    if (spread.rank < 0 || row.ranks <= count) continue;
+    const double others = row.ranks - count;
+    if (spread.rank < 0 || others <= 0) continue;
     if (row.paused && column.kind == Column::Kind::own) continue;
-    const double rest_s =
-        (spread.mean * static_cast<double>(row.ranks) - spread.top * count) / (row.ranks - count);
+    const double rest_s = (spread.mean * (count + others) - spread.top * count) / others;
     const double next_s = count == 1 ? spread.second : std::clamp<double>(rest_s, 0, spread.second);
     const double lead_s = std::min(spread.top - next_s, row.time_s);
-    if (lead_s <= row.uncertainty_s && column.kind != Column::Kind::phase) continue;
+    if (lead_s <= row.uncertainty_s) continue;
     if (is_slow[spread.rank]) {
-      leads[i] = row.over_steps(lead_s);
+      leads.by_row[i] = row.over_steps(lead_s);
     } else {
-      by_chance += row.over_steps(lead_s) * count / (row.ranks - count);
+      leads.by_chance_s += row.over_steps(lead_s) * count / others;
     }
   }
   return leads;
 }
 
-// Whether the lead is spread over too many rows to be luck or a few spikes.
-bool is_lasting(const Inquiry& inquiry, const std::vector<double>& leads, double by_chance) {
-  const std::vector<double> level = without_peaks(leads, most_spikes);
+// Whether the lead is costly, and spread over too many rows to be luck or a few spikes.
+bool is_lasting(const Inquiry& inquiry, const Leads& leads, double share) {
+  const std::vector<double> level = without_peaks(leads.by_row, most_spikes);
   double squares = 0;
   for (const double lead : level) squares += lead * lead;
-  const double needed = std::min(2.9, 0.8 * std::sqrt(leads.size()));
-  const double net_s = sum_of(level) - by_chance;
-  return inquiry.matters(net_s, least_share / 2) && net_s >= needed * std::sqrt(squares);
+  const double needed = std::min(2.9, 0.8 * std::sqrt(level.size()));
+  const double net_s = sum_of(level) - leads.by_chance_s;
+  return inquiry.matters(leads.cost_s(), share) && inquiry.matters(net_s, share / 2) &&
+         net_s >= needed * std::sqrt(squares);
 }
 
 Finding straggler_finding(const Inquiry& inquiry, const Column& column, const SlowRanks& slow,
@@ -112,8 +121,9 @@ Finding straggler_finding(const Inquiry& inquiry, const Column& column, const Sl
   const bool one = slow.ranks.size() == 1;
   std::string who = listed("Rank", slow.ranks);
   finding.verdict =
-      fmt::format("{} {} the others up{}, which costs {}.", who, one ? "holds" : "hold",
-                  column.is_phase() ? " in \"" + column.name + '"' : "", inquiry.share_of(cost_s));
+      fmt::format("{} {} the others up{}, which costs {}{}.", who, one ? "holds" : "hold",
+                  column.is_phase() ? " in \"" + column.name + '"' : "",
+                  column.name == "forward" ? "at least " : "", inquiry.share_of(cost_s));
   const auto totals = std::ranges::find(inquiry.table.by_rank, *finding.rank, &RankTotals::rank);
   if (one && totals != inquiry.table.by_rank.end() && !totals->host.empty()) {
     who += " (" + totals->host + ")";
@@ -155,17 +165,19 @@ void find_straggler(Inquiry& inquiry) {
       return same_cause && std::ranges::count(slow.ranks, finding.rank.value_or(-1)) > 0;
     });
     if (known) continue;
-    double by_chance = 0;
-    const std::vector<double> leads = leads_of(evidence, *column, slow, by_chance);
-    const double cost_s = sum_of(leads) - by_chance;
-    if (!inquiry.matters(cost_s) || !is_lasting(inquiry, leads, by_chance)) continue;
+    Leads leads = leads_of(evidence, *column, slow);
+    if (!is_lasting(inquiry, leads, least_share_in(*column))) continue;
+    if (column->name == "forward" && evidence.find_phase("sync") != nullptr) {
+      Leads in_all = leads_of(evidence, *evidence.find(Column::Kind::own), slow);
+      if (in_all.cost_s() > leads.cost_s()) leads = std::move(in_all);
+    }
 
-    for (std::size_t i = 0; i < leads.size(); ++i) {
-      const double lead_s = leads[i] / static_cast<double>(evidence.rows[i].steps);
+    for (std::size_t i = 0; i < evidence.rows.size(); ++i) {
+      const double lead_s = leads.by_row[i] / static_cast<double>(evidence.rows[i].steps);
       inquiry.clear(evidence, *column, i, lead_s);
       inquiry.explain(evidence, i, lead_s);
     }
-    inquiry.findings.push_back(straggler_finding(inquiry, *column, slow, cost_s));
+    inquiry.findings.push_back(straggler_finding(inquiry, *column, slow, leads.cost_s()));
   }
 }
 

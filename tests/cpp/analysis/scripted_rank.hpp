@@ -94,9 +94,13 @@ class ScriptedRank {
   void heartbeat() { write({.kind = Event::Kind::heartbeat}); }
 
   /// Raises the alarm for the step in progress, or repeats that of another rank.
-  void hang(std::string_view phase, double idle_s, std::optional<int> rank = {}, std::optional<std::int64_t> step = {}) {
+  void hang(std::string_view phase, double idle_s, std::optional<int> rank = {},
+            std::optional<std::int64_t> step = {}) {
     const std::array items = hang_items(idle_s, rank);
-    write({.kind = Event::Kind::hang, .number = step.value_or(step_ + 1), .items = items, .text = phase});
+    write({.kind = Event::Kind::hang,
+           .number = step.value_or(step_ + 1),
+           .items = items,
+           .text = phase});
   }
   void recover(double idle_s) {
     const std::array items = hang_items(idle_s, {});

@@ -2,6 +2,7 @@
 // worked out apart from any analysis, by running the same noise with and without it.
 #pragma once
 
+#include <algorithm>
 #include <random>
 
 #include "scripted_job.hpp"
@@ -111,7 +112,8 @@ struct Scenario {
   int period = 8;
   int onset = 100;
 
-  static Scenario draw(std::uint64_t seed, Fault fault, int most_ranks = 64, int most_steps = 2000) {
+  static Scenario draw(std::uint64_t seed, Fault fault, int most_ranks = 64,
+                       int most_steps = 2000) {
     Dice dice(seed * faults.size() + static_cast<std::uint64_t>(fault));
     Scenario plan{seed, fault, dice.log_uniform(0.05, 0.5)};
     const bool needs_ranks = fault >= Fault::slow_loader && fault <= Fault::uneven_batches;
@@ -187,7 +189,8 @@ class Simulation {
       case Fault::spikes:
         return {.other = rare};
       case Fault::shift:
-        return {.compute = step >= plan_.onset ? size * plan_.steps / (plan_.steps - plan_.onset) : 0};
+        return {.compute =
+                    step >= plan_.onset ? size * plan_.steps / (plan_.steps - plan_.onset) : 0};
       case Fault::collections:
         return {.gc = culprit && dice_.chance(0.08) ? size / 0.08 : 0};
       case Fault::recompile:
@@ -243,7 +246,8 @@ class Simulation {
     const bool broken = plan_.fault == Fault::nan_loss && culprit && step == plan_.onset;
     const double value = 2 + 6 * std::pow(step, -0.3) + 0.05 * dice_.normal();
     rank.step(plan_.step_s * dice_.uniform(0, 0.002),
-              {loss(broken ? std::nan("") : value), tokens(count), Item::of(detail::key::bytes, 4 * count)});
+              {loss(broken ? std::nan("") : value), tokens(count),
+               Item::of(detail::key::bytes, 4 * count)});
   }
 
   void pause(int step) {

@@ -1,0 +1,209 @@
+#include "analysis/live_run.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <ranges>
+
+#include "analysis/playback.hpp"
+#include "formats/run_directory.hpp"
+#include "formats/sums.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t steps_kept = 256;
+constexpr std::size_t steps_averaged = 20;
+
+// Sums over a step or an interval.
+struct Recent {
+  std::int64_t steps = 0;
+  std::int64_t time_ns = 0;
+  std::optional<std::int64_t> stall_ns{};
+  Count tokens{};
+  double loss_sum = 0;
+  double loss_weight = 0;
+
+  void add(const Recent& more) {
+    steps += more.steps;
+    time_ns += more.time_ns;
+    if (more.stall_ns) stall_ns = stall_ns.value_or(0) + *more.stall_ns;
+    tokens.add(more.tokens);
+    loss_sum += more.loss_sum;
+    loss_weight += more.loss_weight;
+  }
+
+  void describe(RankStatus& status) const {
+    status.loss_sum = loss_sum;
+    status.loss_weight = loss_weight;
+    if (steps <= 0 || time_ns <= 0) return;
+    status.step_s = seconds(time_ns) / static_cast<double>(steps);
+    if (stall_ns) status.stall_s = seconds(*stall_ns) / static_cast<double>(steps);
+    if (tokens.known()) status.tokens_per_s = static_cast<double>(tokens.sum) / seconds(time_ns);
+  }
+};
+
+void pool_ranks(RunStatus& run, const Job& job) {
+  double tokens_per_s = 0;
+  double loss_sum = 0;
+  double loss_weight = 0;
+  int counted = 0;
+  for (const RankStatus& rank : run.ranks) {
+    tokens_per_s += rank.tokens_per_s.value_or(0);
+    counted += rank.tokens_per_s ? 1 : 0;
+    loss_sum += rank.loss_sum;
+    loss_weight += rank.loss_weight;
+  }
+  if (loss_weight > 0) run.loss = loss_sum / loss_weight;
+  if (job.counts == Counts::global && counted > 0) {
+    run.tokens_per_s = tokens_per_s / counted;
+  } else if (counted == job.world_size) {
+    run.tokens_per_s = tokens_per_s / job.model_parallel_size;
+  }
+}
+
+}  // namespace
+
+class LiveRun::Follower final : Timeline::Listener {
+ public:
+  Follower(const std::filesystem::path& path, const Warn& warn)
+      : playback_(path, warn, Playback::Extras::skip, *this) {}
+
+  const Header& header() const { return playback_.header(); }
+  const std::deque<Recent>& recent() const { return recent_; }
+  /// The other ranks, as far as rank 0 has heard of them.
+  const std::map<int, RankStatus>& others() const { return others_; }
+
+  /// `hear_others` is for when their journals are out of reach.
+  RankStatus update(bool hear_others) {
+    hear_others_ = hear_others;
+    while (const Event* event = playback_.advance()) follow_host(*event);
+    RankStatus status{.rank = header().setup.rank,
+                      .host = header().host,
+                      .step = playback_.timeline().last_step(),
+                      .phase = "closed",
+                      .heard_unix_s = playback_.unix_s(playback_.end_ns()),
+                      .closed = playback_.closed(),
+                      .hung = hung_ && !playback_.closed()};
+    if (!status.closed) {
+      status.phase = open_.empty() ? "step" : playback_.names().phases.text(open_.back().name);
+      status.phase_s =
+          seconds(playback_.end_ns() - (open_.empty() ? moved_ns_ : open_.back().time_ns));
+    }
+    Recent sums;
+    for (const Recent& step : recent_ | std::views::reverse | std::views::take(steps_averaged))
+      sums.add(step);
+    sums.describe(status);
+    return status;
+  }
+
+ private:
+  // The timeline holds events back until their values are ready; the host is further on.
+  void follow_host(const Event& event) {
+    using enum Event::Kind;
+    if (event.kind == begin) open_.push_back(event);
+    if (event.kind == end)
+      std::erase_if(open_, [&](const Event& open) { return open.slot == event.slot; });
+    if (event.kind == gap) open_.clear();
+    if (event.kind == end || event.kind == step) moved_ns_ = event.time_ns;
+  }
+
+  void on_step(const Step& step) override {
+    if (step.kind != Step::Kind::timed) return;
+    if (recent_.size() == steps_kept) recent_.pop_front();
+    recent_.push_back({1, step.time_ns,
+                       step.fetches > 0 ? std::optional(step.stall_ns) : std::nullopt,
+                       step.tally.work.tokens, step.tally.loss.value(), step.tally.weight.value()});
+  }
+
+  void on_event(const Event& event) override {
+    if (event.kind == Event::Kind::summary && hear_others_)
+      hear(decode_summary(event.text, names_), event.time_ns);
+    if (event.kind != Event::Kind::hang && event.kind != Event::Kind::recover) return;
+    const bool hung = event.kind == Event::Kind::hang;
+    const int rank = static_cast<int>(event.integer(HangKey::rank).value_or(header().setup.rank));
+    if (rank == header().setup.rank) {
+      hung_ = hung;
+    } else if (hear_others_) {
+      RankStatus& other = heard_of(rank, event.time_ns);
+      other.hung = hung;
+      other.phase = hung ? event.text : "";
+    }
+  }
+
+  void hear(const Summary& summary, std::int64_t time_ns) {
+    if (summary.kind != Summary::Kind::interval) return;
+    RankStatus& other = heard_of(summary.rank, time_ns);
+    other.step = summary.step;
+    const Recent sums{summary.timed_steps,
+                      summary.train_ns,
+                      summary.wait_ns ? std::optional(summary.stall_ns) : std::nullopt,
+                      summary.timed_work.tokens,
+                      summary.tally.loss.value(),
+                      summary.tally.weight.value()};
+    sums.describe(other);
+  }
+
+  RankStatus& heard_of(int rank, std::int64_t time_ns) {
+    RankStatus& other = others_[rank];
+    other.rank = rank;
+    other.heard_unix_s = playback_.unix_s(time_ns);
+    return other;
+  }
+
+  Playback playback_;
+  std::deque<Recent> recent_;
+  std::vector<Event> open_;
+  std::int64_t moved_ns_ = 0;
+  bool hung_ = false;
+  bool hear_others_ = false;
+  Vocabulary names_;
+  std::map<int, RankStatus> others_;
+};
+
+LiveRun::LiveRun(std::filesystem::path dir, Warn warn)
+    : dir_(std::move(dir)), warn_(std::move(warn)) {}
+
+LiveRun::~LiveRun() = default;
+
+// Headers are read again only when a file has appeared, or one had no header yet.
+void LiveRun::find_journals() {
+  std::error_code missing;
+  const std::ptrdiff_t files =
+      std::distance(std::filesystem::directory_iterator(dir_ / "journal", missing), {});
+  if (files == files_seen_) return;
+  bool all_read = true;
+  const std::vector<Attempt> attempts =
+      list_attempts(dir_, [&](std::string_view) { all_read = false; });
+  if (attempts.empty()) {
+    throw ReadError(dir_.string() +
+                    ": there is no stepwatch run here; watch follows only journals");
+  }
+  files_seen_ = all_read ? files : -1;
+  if (attempts.back().number != attempt_) followers_.clear();
+  attempt_ = attempts.back().number;
+  for (const JournalFile& file : attempts.back().journals) {
+    if (followers_.contains(file.header.setup.rank)) continue;
+    followers_.emplace(file.header.setup.rank, std::make_unique<Follower>(file.path, warn_));
+  }
+}
+
+RunStatus LiveRun::update() {
+  find_journals();
+  const Follower& lead = *followers_.begin()->second;
+  const Job job = lead.header().setup.job;
+  RunStatus run{
+      .attempt = attempt_, .world_size = job.world_size, .total_steps = lead.header().total_steps};
+  for (const auto& [rank, follower] : followers_) {
+    run.ranks.push_back(follower->update(std::ssize(followers_) < job.world_size));
+  }
+  run.finished = std::ranges::all_of(run.ranks, &RankStatus::closed);
+  for (const auto& [rank, status] : lead.others()) {
+    if (!followers_.contains(rank)) run.ranks.push_back(status);
+  }
+  std::ranges::sort(run.ranks, {}, &RankStatus::rank);
+  for (const Recent& step : lead.recent()) run.recent_step_s.push_back(seconds(step.time_ns));
+  pool_ranks(run, job);
+  return run;
+}
+
+}  // namespace stepwatch::detail

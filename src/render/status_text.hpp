@@ -1,0 +1,17 @@
+// One frame of the live view.
+#pragma once
+
+#include "analysis/live_run.hpp"
+#include "render/terminal.hpp"
+
+namespace stepwatch::detail {
+
+/// No more lines than the screen has, and none wider. `notice` goes last, if there is one.
+std::vector<std::string> status_lines(const RunStatus& run, std::string_view path,
+                                      std::string_view notice, double now_unix_s,
+                                      const Screen& screen);
+
+/// Whether any rank may still be writing.
+bool is_alive(const RunStatus& run, double now_unix_s);
+
+}  // namespace stepwatch::detail
