@@ -87,8 +87,8 @@ void Evidence::explain(std::size_t row, double time_s) {
     carried_s = std::clamp(carried_s, 0.0, std::max(time_s, 0.0));
     shorten(row + 1, carried_s);
   }
-  shorten(row, time_s);
   rows[row].time_s += carried_s;
+  shorten(row, time_s);
 }
 
 void Evidence::shorten(std::size_t row, double time_s) {

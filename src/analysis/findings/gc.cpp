@@ -25,8 +25,8 @@ void find_gc(Inquiry& inquiry) {
     const Row& row = evidence.rows[i];
     // An interval's sum includes what its pauses collected. The step's uncertainty sets no limit:
     // a collection is timed on the host, and is itself what keeps a completion from being seen.
-    const double room_s = row.time_s - (inquiry.by_interval() && row.paused ? usual_s : 0);
-    const double time_s = std::min<double>(column->rows[i].top, room_s);
+    double time_s = column->rows[i].top;
+    if (inquiry.by_interval() && row.paused) time_s = std::min(time_s, row.time_s - usual_s);
     if (time_s <= 0) continue;
     rows.push_back(i);
     if (column->rows[i].top > column->rows[worst].top) worst = i;

@@ -67,7 +67,10 @@ bool may_be_waiting(const Inquiry& inquiry, const Grid& grid, const Column& colu
     const double own_excess_s = mean_of_rank(grid, *own, slow.ranks[0]) - median_rank(grid, *own);
     if (own_excess_s < (slow.slowest_s - slow.usual_s) / 4) return true;
   }
-  if (std::ssize(slow.ranks) * 2 < grid.ranks() || slow.usual_s == 0) return false;
+  const auto entering =
+      std::ranges::count_if(column.ranks, [](const RankSum& sum) { return !sum.bins.empty(); });
+  const auto count = std::ssize(slow.ranks);
+  if (count * 2 < grid.ranks() || count == entering) return false;
   if (column.name == "data" || &column == own) return false;
   return (column.name != "forward" && column.name != "optimizer" && !grid.find_phase("sync")) ||
          std::ranges::any_of(inquiry.findings, blamed);
