@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from . import _core
 from ._pending import Adapted, All, Pending, PendingFuture, as_number
@@ -53,6 +53,10 @@ class Adapter:
 
     def __call__(self, names: list[str], objects: list[Any]) -> list[Adapted]:
         """The name of `wait` is empty."""
+        kind = type(objects[0])
+        if "" not in names and (len(names) == 1 or all(type(x) is kind for x in objects)):
+            converter = self._converters.get(kind) or self._converter(objects[0])
+            return converter(names, objects, [])[0]
         groups: dict[Converter, tuple[list[int], list[Any]]] = {}
         for place, value in enumerate(objects):
             if names[place]:
@@ -116,7 +120,8 @@ class Adapter:
         elif "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
             converter = self._torch_values().convert
         elif "jax" in sys.modules and isinstance(value, sys.modules["jax"].Array):
-            converter = self._jax_values().convert
+            traced = isinstance(value, sys.modules["jax"].core.Tracer)
+            converter = _refuse_traced if traced else self._jax_values().convert
         self._converters[type(value)] = converter
         return converter
 
@@ -146,6 +151,11 @@ class Adapter:
                     yield from self._leaves(getattr(node, field.name))
             else:
                 yield node
+
+
+def _refuse_traced(names: list[str], values: list[Any], waits: list[Any]) -> NoReturn:
+    name = names[0] if names else "wait"
+    raise TypeError(f"{name} is being traced; call stepwatch outside jax.jit and jax.grad")
 
 
 def _convert_ready(

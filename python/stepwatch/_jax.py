@@ -11,11 +11,28 @@ from ._adapter import Device
 from ._pending import Adapted, Failed, Pending, check_size
 
 
+_ONE_DEVICE = jax.sharding.SingleDeviceSharding
+
+
 # A value that is donated to the next step is deleted, so each is copied first, all in one call.
-# The arrays that are only waited for are inputs too, so the copies are ready no earlier than they.
+# Checks made while tracing cost nothing on later calls.
+@jax.jit
+def _stepwatch_copy(*values: jax.Array) -> tuple[jax.Array, ...]:
+    for value in values:
+        _check("a value", value)
+    return tuple(jax.numpy.copy(value) for value in values)
+
+
+# Arrays that are only waited for are inputs too, so the copies are ready no earlier than they are.
 @functools.partial(jax.jit, keep_unused=True)
-def _stepwatch_copy(values: list[jax.Array], waits: list[jax.Array]) -> list[jax.Array]:
-    return [jax.numpy.copy(value) for value in values] or [jax.numpy.zeros((), bool)]
+def _stepwatch_wait(values: list[jax.Array], waits: list[jax.Array]) -> Any:
+    return _stepwatch_copy(*values) or (jax.numpy.zeros((), bool),)
+
+
+def _check(name: str, array: jax.Array) -> None:
+    check_size(name, array.size)
+    if not any(jax.numpy.issubdtype(array.dtype, kind) for kind in (np.floating, np.integer, bool)):
+        raise TypeError(f"{name} must be a real number, not of type {array.dtype}")
 
 
 def _on_duration(event: str, duration_secs: float, **details: str | int) -> None:
@@ -32,8 +49,10 @@ class _Copies:
 
     def __init__(self, values: list[jax.Array], waits: list[jax.Array]) -> None:
         # Polling can only bound the time of work that was done before it was even handed over.
-        self._was_ready = all(x.is_ready() for x in values) and all(x.is_ready() for x in waits)
-        self._arrays = _stepwatch_copy(values, waits)
+        self._was_ready = values[0].is_ready() if values else True
+        if self._was_ready:
+            self._was_ready = all(x.is_ready() for x in values + waits)
+        self._arrays = _stepwatch_wait(values, waits) if waits else _stepwatch_copy(*values)
 
     def ready(self) -> bool:
         if not self._arrays[0].is_ready():
@@ -49,18 +68,19 @@ class _Copies:
         return 0 if self._was_ready else None
 
 
-def _local(name: str, array: Any) -> Any:
-    """The part of an array that is on one of this process's devices."""
-    if isinstance(array, jax.core.Tracer):
-        raise TypeError(f"{name} is being traced; call stepwatch outside jax.jit and jax.grad")
-    if array.is_deleted():
-        raise ValueError(f"{name} has been donated or deleted; pass what the step returned")
-    return array if array.sharding.num_devices == 1 else array.addressable_data(0)
+def _on_one_device(arrays: list[Any]) -> list[Any]:
+    """The part of each array that is on one of this process's devices."""
+    return [x if type(x.sharding) is _ONE_DEVICE else x.addressable_data(0) for x in arrays]
+
+
+def _whole(array: Any) -> Any:
+    check_size("a value", array.size)  # One shard of it might have a single element.
+    return array.addressable_data(0)
 
 
 def _copies(values: list[Any], waits: list[Any]) -> Pending:
     try:
-        return _Copies(values, waits)
+        return _Copies(_on_one_device(values), _on_one_device(waits))
     except jax.errors.JaxRuntimeError as error:
         return Failed(error)
 
@@ -69,18 +89,24 @@ class JaxValues:
     def convert(
         self, names: list[str], arrays: list[Any], waits: list[Any]
     ) -> tuple[list[Adapted], list[Pending]]:
-        values = []
-        for name, array in zip(names, arrays, strict=True):
-            values.append(_local(name, array))
-            check_size(name, array.size)
-            if array.dtype.kind == "c":
-                raise TypeError(f"{name} must be real, not {array.dtype}")
-        waits = [_local("wait", array) for array in waits]
         try:
-            together = _copies(values, waits)
-        except ValueError:  # They are on different devices.
-            return [(_copies([x], []), 0) for x in values], [_copies([], [x]) for x in waits]
-        return [(together, i) for i in range(len(values))], [together] if waits else []
+            local = [x if type(x.sharding) is _ONE_DEVICE else _whole(x) for x in arrays]
+            together = _Copies(local, _on_one_device(waits) if waits else waits)
+        except (ValueError, TypeError, RuntimeError):
+            return self._convert_singly(names, arrays, waits)
+        return [(together, i) for i in range(len(arrays))], [together] if waits else []
+
+    @staticmethod
+    def _convert_singly(
+        names: list[str], arrays: list[Any], waits: list[Any]
+    ) -> tuple[list[Adapted], list[Pending]]:
+        """For when one is bad or has failed, or they are on different devices."""
+        for name, array in zip(names + ["wait"] * len(waits), arrays + waits, strict=True):
+            if array.is_deleted():
+                raise ValueError(f"{name} has been donated or deleted; pass what the step returned")
+        for name, array in zip(names, arrays, strict=True):
+            _check(name, array)
+        return [(_copies([x], []), 0) for x in arrays], [_copies([], [x]) for x in waits]
 
     def device(self) -> Device | None:
         # Asking for devices would start the backend, and break a later distributed.initialize().

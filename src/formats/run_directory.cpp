@@ -4,6 +4,7 @@
 #include <charconv>
 #include <map>
 
+#include "support/file.hpp"
 #include "support/host.hpp"
 
 namespace stepwatch::detail {
@@ -99,6 +100,7 @@ std::filesystem::path new_journal_path(const std::filesystem::path& dir, const H
           : "rank_" + std::to_string(header.setup.rank) + "." +
                 std::to_string(header.setup.start_unix_ns / 1'000'000'000) + "_" +
                 std::to_string(random_id() % 1'000'000'000);
+  make_directories(dir / "journal");
   return dir / "journal" / (stem + ".journal");
 }
 

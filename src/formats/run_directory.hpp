@@ -28,8 +28,8 @@ std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn&
 /// One more than the highest attempt in the names of rank 0's journals.
 std::int64_t next_attempt(const std::filesystem::path& dir);
 
-/// Where a new journal goes. Only rank 0 knows its attempt from the start; the others' names are
-/// made unique instead.
+/// Where a new journal goes; its directory is made. Only rank 0 knows its attempt from the start;
+/// the others' names are made unique instead.
 std::filesystem::path new_journal_path(const std::filesystem::path& dir, const Header& header);
 
 }  // namespace stepwatch::detail

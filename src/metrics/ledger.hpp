@@ -37,6 +37,8 @@ class Ledger final : Timeline::Listener {
   Ledger(const Setup& setup, const Vocabulary& names, Listener& listener);
 
   void apply(const Event& event) { timeline_.apply(event); }
+  /// The user has already been told that a value failed.
+  void skip_failure_warning() { failure_told_ = true; }
   Timeline& timeline() { return timeline_; }
 
   /// The open interval and the totals, as of the last finished step.

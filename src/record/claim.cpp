@@ -44,8 +44,8 @@ ProcessState& process_state() {
 
 Claim::Claim(const std::filesystem::path& dir, int rank) {
   make_directories(dir);
-  make_directories(dir / "journal");
-  path_ = std::filesystem::canonical(dir / "journal") / ("rank_" + std::to_string(rank) + ".lock");
+  make_directories(dir / ".locks");
+  path_ = std::filesystem::canonical(dir / ".locks") / ("rank_" + std::to_string(rank) + ".lock");
   ProcessState& state = process_state();
   const std::lock_guard lock(state.mutex);
   if (state.claimed.contains(path_)) {

@@ -23,7 +23,8 @@ std::int64_t PollSchedule::gap_ns(std::int64_t age_ns) const {
   return std::min(std::max(close_ns, early_ns), longest_ns);
 }
 
-Completer::Completer(Stopwatch stopwatch, double timeout_s, Around around_poll, Warn warn)
+Completer::Completer(std::shared_ptr<const Stopwatch> stopwatch, double timeout_s,
+                     Around around_poll, Warn warn)
     : stopwatch_(std::move(stopwatch)),
       timeout_ns_(std::chrono::nanoseconds(real_duration(timeout_s)).count()),
       around_poll_(std::move(around_poll)),
@@ -75,7 +76,7 @@ void Completer::run() {
     done_ = next_id_ - 1;
     if (jobs_.empty()) continue;
     const std::int64_t age_ns =
-        stopwatch_.now_ns() - std::max(jobs_.front().call_ns, last_done_ns_);
+        stopwatch_->now_ns() - std::max(jobs_.front().call_ns, last_done_ns_);
     bell_.wait_for(std::chrono::nanoseconds(schedule_.gap_ns(age_ns)));
   }
   take_jobs();
@@ -100,10 +101,10 @@ void Completer::poll() {
     if (i > 0 && jobs_[i].pending == jobs_[i - 1].pending &&
         jobs_[i].call_ns == jobs_[i - 1].call_ns)
       continue;
-    const std::int64_t before_ns = stopwatch_.now_ns();
+    const std::int64_t before_ns = stopwatch_->now_ns();
     if (is_ready(jobs_[i])) {
       ++groups;
-      seen_ns = stopwatch_.now_ns();
+      seen_ns = stopwatch_->now_ns();
     } else {
       pending_ns = before_ns;
     }
@@ -150,7 +151,7 @@ void Completer::finish(std::size_t groups_left, std::int64_t seen_ns) {
   if (!broken) failure_of([&] { exact = pending->ready_at(); });
   Result result;
   if (exact) {
-    result.time_ns = std::min(std::max(stopwatch_.since_start_ns(*exact), call_ns), seen_ns);
+    result.time_ns = std::min(std::max(stopwatch_->since_start_ns(*exact), call_ns), seen_ns);
   } else {
     // Several that were found ready at once are spread evenly over the window.
     const std::int64_t from_ns = std::min(std::max(start_ns, seen_pending_ns_), seen_ns);
@@ -182,7 +183,7 @@ void Completer::give_up() {
 }
 
 void Completer::fail(const std::string& cause) {
-  if (std::exchange(warned_, true)) return;
+  if (warned_.exchange(true)) return;
   warn_("a value failed: " + cause + "; such values are counted in failed/global and left out");
 }
 

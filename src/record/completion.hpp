@@ -52,7 +52,8 @@ class Completer {
   /// More values in flight than this, and the oldest is given up on.
   static constexpr std::size_t capacity = 16'384;
 
-  Completer(Stopwatch stopwatch, double timeout_s, Around around_poll, Warn warn);
+  Completer(std::shared_ptr<const Stopwatch> stopwatch, double timeout_s, Around around_poll,
+            Warn warn);
 
   /// The body of its thread.
   void run();
@@ -67,6 +68,8 @@ class Completer {
 
   /// The worker's side.
   void take(std::vector<Result>& results);
+  /// It has warned of a value that failed.
+  bool warned() const { return warned_; }
   /// The worker no longer waits for the jobs up to `id`.
   void forget_through(std::int64_t id) { forgotten_ = id; }
 
@@ -79,7 +82,7 @@ class Completer {
   void give_up();
   void fail(const std::string& cause);
 
-  const Stopwatch stopwatch_;
+  const std::shared_ptr<const Stopwatch> stopwatch_;
   const std::int64_t timeout_ns_;
   const Around around_poll_;
   const Warn warn_;
@@ -92,6 +95,7 @@ class Completer {
   std::atomic<std::int64_t> forgotten_ = 0;
   std::atomic<bool> asleep_ = false;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> warned_ = false;
 
   std::mutex mutex_;
   std::vector<Result> results_;  // Guarded by the mutex.
@@ -105,7 +109,6 @@ class Completer {
   std::int64_t last_done_ns_ = 0;
   std::int64_t seen_pending_ns_ = 0;
   std::int64_t next_overtaking_check_ns_ = 0;
-  bool warned_ = false;
 };
 
 }  // namespace stepwatch::detail

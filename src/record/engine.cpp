@@ -25,8 +25,8 @@ Warn make_warn(std::shared_ptr<Errands> notices, Warn handler) {
   };
 }
 
-Worker::Parts make_parts(const Options& options, const Stopwatch& stopwatch, const Hooks& hooks,
-                         const Warn& warn) {
+Worker::Parts make_parts(const Options& options, const std::shared_ptr<Stopwatch>& stopwatch,
+                         const Hooks& hooks, const Warn& warn) {
   Worker::Parts parts{
       std::make_shared<Bell>(),
       std::make_shared<Completer>(stopwatch, options.timeout_s, hooks.around_poll, warn),
@@ -75,21 +75,24 @@ Engine::Engine(const Options& options, Hooks hooks)
       timeout_s_(options.timeout_s),
       chosen_peak_flops_(options.peak_flops),
       warn_(make_warn(notices_, options.on_warning)),
-      stopwatch_(options.clock),
+      stopwatch_(std::make_shared<Stopwatch>(options.clock)),
       parts_(make_parts(options, stopwatch_, hooks_, warn_)),
       claim_(std::in_place, dir_, placement_.rank),
-      worker_(std::make_shared<Worker>(options, make_header(options, stopwatch_), stopwatch_,
+      worker_(std::make_shared<Worker>(options, make_header(options, *stopwatch_), stopwatch_,
                                        parts_, warn_)),
-      producer_(options, stopwatch_, worker_->queue(), worker_->mailbox(), *parts_.completer,
+      producer_(options, *stopwatch_, worker_->queue(), worker_->mailbox(), *parts_.completer,
                 warn_) {
   if (placement_.rank == 0 && placement_.world_size % options.model_parallel_size != 0) {
     warn_("model_parallel_size " + std::to_string(options.model_parallel_size) +
           " does not divide world_size " + std::to_string(placement_.world_size) +
           ", so global counts and rates are left out");
   }
+  SavedState resumed{.resume = Resume::unknown(options.start_step)};
+  if (options.start_step > 0) find_totals(resumed);
+  stopwatch_->restart();  // The time that stepwatch takes to set up is not the first step's.
   producer_.set({options.flops_per_token, std::nullopt, options.devices});
   set_device(options.device_name, std::nullopt, options.device_memory);
-  if (options.start_step > 0) restore({.resume = Resume::unknown(options.start_step)});
+  if (options.start_step > 0) restore(std::move(resumed));
 
   worker_thread_ = Thread("sw-worker", [worker = worker_] { worker->run(); });
   other_threads_.emplace_back(
@@ -139,20 +142,22 @@ void Engine::update_settings(Producer::Settings settings) {
 }
 
 // A state whose totals were not known when it was saved can still get them from the journals.
+void Engine::find_totals(SavedState& state) const {
+  if (state.resume.train_ns || placement_.rank != 0) return;
+  const std::int64_t step = state.resume.step;
+  const auto failure = failure_of([&] {
+    SavedState found = state_from_journals(dir_, step);
+    if (!found.resume.train_ns) return;
+    if (!state.histories.empty()) found.histories.swap(state.histories);
+    state = std::move(found);
+  });
+  if (state.resume.train_ns) return;
+  warn_("the totals at step " + std::to_string(step) + " are not known, and are left out: " +
+        failure.value_or("no journal in " + dir_.string() + " has them"));
+}
+
 void Engine::restore(SavedState state) {
   const std::int64_t step = state.resume.step;
-  if (!state.resume.train_ns && placement_.rank == 0) {
-    const auto failure = failure_of([&] {
-      SavedState found = state_from_journals(dir_, step);
-      if (!found.resume.train_ns) return;
-      if (!state.histories.empty()) found.histories.swap(state.histories);
-      state = std::move(found);
-    });
-    if (!state.resume.train_ns) {
-      warn_("the totals at step " + std::to_string(step) + " are not known, and are left out: " +
-            failure.value_or("no journal in " + dir_.string() + " has them"));
-    }
-  }
   {
     const std::lock_guard lock(worker_->mailbox().mutex);
     worker_->mailbox().restored = std::move(state);
@@ -164,7 +169,9 @@ void Engine::load_state_dict(const State& state) {
   if (producer("load_state_dict") == nullptr) return;
   if (producer_.has_stepped())
     throw std::logic_error("load_state_dict must come before the first step");
-  restore(decode_state(state));
+  SavedState saved = decode_state(state);
+  find_totals(saved);
+  restore(std::move(saved));
 }
 
 void Engine::waiting(const std::function<void(Waiter&)>& body) {

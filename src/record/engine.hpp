@@ -52,6 +52,7 @@ class Engine {
 
  private:
   [[noreturn]] static void refuse_closed(const char* call);
+  void find_totals(SavedState& state) const;
   void restore(SavedState state);
   void update_settings(Producer::Settings settings);
   void waiting(const std::function<void(Waiter&)>& body);
@@ -72,7 +73,7 @@ class Engine {
 
   const std::shared_ptr<Errands> notices_ = std::make_shared<Errands>("sw-warnings", 256);
   const Warn warn_;
-  const Stopwatch stopwatch_;
+  const std::shared_ptr<Stopwatch> stopwatch_;
   Worker::Parts parts_;
   std::optional<Claim> claim_;
   std::shared_ptr<Worker> worker_;

@@ -77,7 +77,7 @@ class Producer {
   void end_gap(std::int64_t now_ns);
   void push_settings(std::int64_t now_ns);
 
-  const Stopwatch stopwatch_;
+  const Stopwatch& stopwatch_;
   EventQueue& queue_;
   Mailbox& mailbox_;
   Completer& completer_;

@@ -13,6 +13,9 @@ class Stopwatch {
  public:
   explicit Stopwatch(std::shared_ptr<Clock> clock) : clock_(std::move(clock)) {}
 
+  /// Leaves the time so far out of the attempt. No other thread may be using it yet.
+  void restart() { origin_ = read(); }
+
   std::int64_t now_ns() const { return since_start_ns(read()); }
   std::int64_t since_start_ns(std::chrono::nanoseconds time) const {
     return (time - origin_).count();

@@ -20,10 +20,10 @@ constexpr std::int64_t totals_every_steps = 256;
 
 }  // namespace
 
-Worker::Worker(const Options& options, const Header& header, const Stopwatch& stopwatch,
-               Parts parts, const Warn& warn)
+Worker::Worker(const Options& options, const Header& header,
+               std::shared_ptr<const Stopwatch> stopwatch, Parts parts, const Warn& warn)
     : header_(header),
-      stopwatch_(stopwatch),
+      stopwatch_(std::move(stopwatch)),
       parts_(std::move(parts)),
       warn_(warn),
       queue_(*parts_.bell),
@@ -61,18 +61,19 @@ void Worker::run() {
 
 void Worker::pass(std::int64_t requested, std::optional<RealTime> deadline) {
   const RealTime now = RealClock::now();
-  const std::int64_t now_ns = stopwatch_.now_ns();
+  const std::int64_t now_ns = stopwatch_->now_ns();
   const bool write_all = requested > passes_done_ || deadline || now >= next_heartbeat_;
   // Completions are taken first: their events are then sure to be in the queue.
   parts_.completer->take(completions_);
   drain(now);
   {
     const std::lock_guard lock(books_mutex_);
+    if (parts_.completer->warned()) ledger_.skip_failure_warning();
     for (const Completer::Result& result : completions_) take_completion(result);
     Timeline& timeline = ledger_.timeline();
     while (timeline.backlog() > (deadline ? 0 : max_backlog_events)) give_up_on_oldest();
     if (write_all && !deadline) {
-      apply({.kind = Event::Kind::heartbeat, .time_ns = now_ns, .number = stopwatch_.drift_ns()});
+      apply({.kind = Event::Kind::heartbeat, .time_ns = now_ns, .number = stopwatch_->drift_ns()});
     }
   }
   watch(now_ns);
@@ -93,7 +94,7 @@ void Worker::drain(RealTime now) {
       (name.phase ? names_.phases : names_.keys).intern(name.text, name.reduce);
     }
   }
-  const std::int64_t now_ns = stopwatch_.now_ns();
+  const std::int64_t now_ns = stopwatch_->now_ns();
   if (dropped > 0) apply({.kind = Event::Kind::dropped, .time_ns = now_ns, .number = dropped});
   if (!memory.empty()) apply({.kind = Event::Kind::memory, .time_ns = now_ns, .items = memory});
   while (queue_.before(end)) {
@@ -181,7 +182,7 @@ void Worker::journal_hang(int rank, const Hang& hang, bool recovered) {
                             Item::of(HangKey::idle_ns, hang.idle_ns),
                             Item::of(HangKey::on_device, std::int64_t{hang.on_device ? 1 : 0})};
   journal_.append({.kind = recovered ? Event::Kind::recover : Event::Kind::hang,
-                   .time_ns = stopwatch_.now_ns(),
+                   .time_ns = stopwatch_->now_ns(),
                    .number = hang.step,
                    .items = items,
                    .text = hang.phase});
@@ -235,7 +236,7 @@ void Worker::on_joined(std::int64_t attempt) {
 void Worker::on_job_record(Record record, std::int64_t ticket, bool blank) {
   if (header_.setup.rank == 0 && !blank) {
     journal_.append(
-        {.kind = Event::Kind::record, .time_ns = stopwatch_.now_ns(), .text = encode(record)});
+        {.kind = Event::Kind::record, .time_ns = stopwatch_->now_ns(), .text = encode(record)});
   }
   publisher_.publish(std::move(record), ticket, blank);
 }
@@ -247,7 +248,7 @@ void Worker::on_state(std::int64_t step, std::string_view resume) {
 }
 
 void Worker::on_peer_summary(std::string_view summary) {
-  journal_.append({.kind = Event::Kind::summary, .time_ns = stopwatch_.now_ns(), .text = summary});
+  journal_.append({.kind = Event::Kind::summary, .time_ns = stopwatch_->now_ns(), .text = summary});
 }
 
 void Worker::on_peer_hang(int rank, const std::optional<Hang>& hang) {

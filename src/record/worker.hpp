@@ -26,8 +26,8 @@ class Worker final : Ledger::Listener, Spoke::Listener, Hub::Listener {
     std::vector<std::shared_ptr<Outlet>> outlets;
   };
 
-  Worker(const Options& options, const Header& header, const Stopwatch& stopwatch, Parts parts,
-         const Warn& warn);
+  Worker(const Options& options, const Header& header, std::shared_ptr<const Stopwatch> stopwatch,
+         Parts parts, const Warn& warn);
 
   /// The body of its thread.
   void run();
@@ -81,7 +81,7 @@ class Worker final : Ledger::Listener, Spoke::Listener, Hub::Listener {
   void on_peer_hang(int rank, const std::optional<Hang>& hang) override;
 
   const Header header_;
-  const Stopwatch stopwatch_;
+  const std::shared_ptr<const Stopwatch> stopwatch_;
   const Parts parts_;
   const Warn warn_;
   EventQueue queue_;
