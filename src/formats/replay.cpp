@@ -185,7 +185,8 @@ void read_records(const std::filesystem::path& dir, const Warn& warn,
   const std::vector<std::int64_t> limits = superseded_from(attempts);
   for (std::size_t i = 0; i < attempts.size(); ++i) {
     JournalReader reader(attempts[i].journals.front().path, warn);
-    replay_records(reader, [&](const Record& record) {
+    replay_records(reader, [&](Record record) {
+      record.attempt = attempts[i].number;
       if (record.step < limits[i]) take(record);
     });
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 
 #include "support/file.hpp"
 #include "support/host.hpp"
@@ -50,12 +51,39 @@ std::int64_t nearest_attempt(const Header& stray, const std::map<std::int64_t, A
   return attempts.empty() ? 0 : std::ranges::min_element(attempts, {}, distance)->first;
 }
 
+// An attempt that began while its object store was out of reach can repeat a number. The attempts
+// are then numbered anew, in the order in which they began.
+void renumber_repeated(std::vector<JournalFile>& files) {
+  std::multimap<std::optional<std::int64_t>, std::int64_t> starts;  // By the number in the header.
+  for (const JournalFile& file : files) {
+    if (file.header.setup.rank == 0)
+      starts.emplace(file.header.attempt, file.header.setup.start_unix_ns);
+  }
+  std::set<std::int64_t> ordered;
+  bool repeated = false;
+  for (const auto& [number, start_ns] : starts) {
+    ordered.insert(start_ns);
+    repeated |= starts.find(number)->second != start_ns;
+  }
+  if (!repeated) return;
+  for (JournalFile& file : files) {
+    const auto [first, last] = starts.equal_range(file.header.attempt);
+    const auto lead = std::ranges::min_element(first, last, {}, [&](const auto& entry) {
+      return std::abs(seconds(entry.second) - seconds(file.header.setup.start_unix_ns));
+    });
+    file.header.attempt.reset();
+    if (lead != last)
+      file.header.attempt = std::distance(ordered.begin(), ordered.find(lead->second));
+  }
+}
+
 }  // namespace
 
 bool is_run_directory(const std::filesystem::path& dir) { return !journal_paths(dir).empty(); }
 
 std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn& warn) {
   std::vector<JournalFile> files = read_headers(dir, warn);
+  renumber_repeated(files);
   std::ranges::stable_partition(files,
                                 [](const auto& file) { return file.header.attempt.has_value(); });
   std::map<std::int64_t, Attempt> by_number;
@@ -83,12 +111,13 @@ std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn&
 
 std::int64_t next_attempt(const std::filesystem::path& dir) {
   std::int64_t next = 0;
+  std::int64_t count = 0;
   for (const auto& path : journal_paths(dir)) {
     const std::string name = path.filename().string();
     if (!name.starts_with(rank_zero_prefix)) continue;
     std::int32_t attempt = -1;
     std::from_chars(name.data() + rank_zero_prefix.size(), name.data() + name.size(), attempt);
-    next = std::max(next, std::int64_t{attempt} + 1);
+    next = std::max({next, std::int64_t{attempt} + 1, ++count});
   }
   return next;
 }

@@ -25,7 +25,7 @@ bool is_run_directory(const std::filesystem::path& dir);
 /// none has one. Throws ReadError for that, and for a newer version.
 std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn& warn);
 
-/// One more than the highest attempt in the names of rank 0's journals.
+/// One more than the highest attempt in the names of rank 0's journals, and at least their count.
 std::int64_t next_attempt(const std::filesystem::path& dir);
 
 /// Where a new journal goes; its directory is made. Only rank 0 knows its attempt from the start;

@@ -7,6 +7,7 @@
 #include "exchange/launcher.hpp"
 #include "metrics/event.hpp"
 #include "metrics/figures.hpp"
+#include "support/credentials.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
@@ -100,6 +101,7 @@ void settle_options(Options& options) {
     }
   }
   check_config(options.config);
+  options.config = without_credentials(options.config);
   settle_placement(options);
   // The trainer may change its working directory later.
   options.dir = std::filesystem::absolute(options.dir);

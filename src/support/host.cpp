@@ -7,6 +7,8 @@
 #include <fstream>
 #include <random>
 
+#include "support/credentials.hpp"
+
 namespace stepwatch::detail {
 
 std::string environment(const char* name) {
@@ -22,7 +24,8 @@ std::string host_name() {
 std::vector<std::string> command_line() {
   std::vector<std::string> words;
   std::ifstream file("/proc/self/cmdline");
-  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  for (std::string word; std::getline(file, word, '\0');)
+    words.push_back(without_credentials(word));
   return words;
 }
 
