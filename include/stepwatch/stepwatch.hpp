@@ -4,4 +4,5 @@
 #include "stepwatch/flops.hpp"
 #include "stepwatch/load.hpp"
 #include "stepwatch/run.hpp"
+#include "stepwatch/tokens.hpp"
 #include "stepwatch/version.hpp"

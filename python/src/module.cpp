@@ -65,6 +65,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = version;
   bind_clocks(module);
   bind_device(module);
+  bind_outside(module);
   auto run_class = bind_run(module);
   bind_phase(module, run_class);
   bind_data(module, run_class);

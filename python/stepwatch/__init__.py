@@ -5,6 +5,7 @@ from ._core import version as __version__
 from ._load import load
 from ._run import Run
 from ._sinks import RunInfo, Sink
+from ._tokens import bytes_per_token, nats_and_bytes
 
 __all__ = [
     "Phase",
@@ -12,7 +13,9 @@ __all__ = [
     "RunInfo",
     "Sink",
     "__version__",
+    "bytes_per_token",
     "load",
+    "nats_and_bytes",
     "peak_flops",
     "transformer_flops_per_token",
 ]
