@@ -102,7 +102,7 @@ build-asan build-tsan: build-%:
 
 fuzz: ## fuzz each parser for FUZZ_SECONDS (ONLY=name picks some)
 	$(setup) build fuzz
-	CXX=$$(command -v clang++ || echo clang++-14) $(configure) fuzz
+	clang=$$(scripts/find-clang.sh); CXX=$$clang $(configure) fuzz
 	cmake --build build/fuzz --target $(addprefix fuzz_,$(call names,tests/fuzz,.cpp))
 	@printf '%s\n' $(call names,tests/fuzz,.cpp) | xargs -P $(JOBS) -I {} scripts/fuzz.sh {} $(FUZZ_SECONDS)
 

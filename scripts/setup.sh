@@ -65,7 +65,7 @@ for group; do
       python_packages requirements/test.txt
       ;;
     lint) python_packages requirements/lint.txt ;;
-    fuzz) command -v clang++ >/dev/null || debian_packages clang-14 libclang-rt-14-dev ;;
+    fuzz) scripts/find-clang.sh &>/dev/null || debian_packages clang-19 libclang-rt-19-dev ;;
     *) echo "$0: unknown group '$group'" >&2 && exit 2 ;;
   esac
 done
