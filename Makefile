@@ -107,7 +107,8 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (ONLY=name picks some)
 	@printf '%s\n' $(call names,tests/fuzz,.cpp) | xargs -P $(JOBS) -I {} scripts/fuzz.sh {} $(FUZZ_SECONDS)
 
 packaging: build ## install the project in each supported way and use it
-	$(python) -m pytest tests/packaging --basetemp build/packaging --durations 5
+	CXX="$${CXX:-c++}" CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" \
+	  $(python) -m pytest tests/packaging --basetemp build/packaging --durations 5
 
 clean: ## remove everything built, but keep the virtual environment
 	rm -rf build python/stepwatch/bin python/stepwatch/_core*.so
