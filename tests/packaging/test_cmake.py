@@ -25,7 +25,6 @@ def test_an_installed_package_can_be_moved_and_needs_no_other_library(tmp_path):
         assert "stepwatch_dependencies" not in file.read_text()
 
 
-# This is also the one build that compiles each source alone, and so misses no #include.
 def test_fetch_content_builds_the_library_and_nothing_else(repository, tmp_path):
     build = tmp_path / "build"
     consumer = build_consumer(build, f"-DSTEPWATCH_URL={repository.as_uri()}")
