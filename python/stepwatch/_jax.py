@@ -48,11 +48,14 @@ class _Copies:
     __slots__ = ("_arrays", "_was_ready")
 
     def __init__(self, values: list[jax.Array], waits: list[jax.Array]) -> None:
-        # Polling can only bound the time of work that was done before it was even handed over.
-        self._was_ready = values[0].is_ready() if values else True
-        if self._was_ready:
-            self._was_ready = all(x.is_ready() for x in values + waits)
+        # This comes first: it raises for a deleted array, on which is_ready() can crash.
         self._arrays = _stepwatch_wait(values, waits) if waits else _stepwatch_copy(*values)
+        # Polling could only bound the time of work that was done before it was handed over.
+        self._was_ready = True
+        for array in values + waits:
+            if not (hasattr(array, "is_ready") and array.is_ready()):  # A random key has none.
+                self._was_ready = False
+                break
 
     def ready(self) -> bool:
         if not self._arrays[0].is_ready():

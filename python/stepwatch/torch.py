@@ -1,5 +1,6 @@
 """Helpers for torch models."""
 
+import contextlib
 from typing import Any
 
 import torch
@@ -11,25 +12,24 @@ __all__ = ["time_forward"]
 
 
 class _ForwardHooks:
-    def __init__(self, run: Run, module: torch.nn.Module) -> None:
+    def __init__(self, run: Run | None = None, module: torch.nn.Module | None = None) -> None:
         self._run = run
-        self._open: list[Phase | None] = []
-        self._handles = [
-            module.register_forward_pre_hook(self._begin),
-            module.register_forward_hook(self._end, always_call=True),
-        ]
+        self._open: list[Phase] = []
+        self._handles = []
+        if module is not None:
+            self._handles.append(module.register_forward_pre_hook(self._begin))
+            self._handles.append(module.register_forward_hook(self._end, always_call=True))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _begin(self, *_: Any) -> None:
-        try:
-            self._open.append(self._run.phase("forward").begin())
-        except RuntimeError:  # The model has outlived the run.
-            self._open.append(None)
+        if self._run is not None:
+            with contextlib.suppress(RuntimeError):  # The model may outlive the run.
+                self._open.append(self._run.phase("forward").begin())
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _end(self, *_: Any) -> None:
-        if self._open and (phase := self._open.pop()):
-            phase.end()
+        if self._open:
+            self._open.pop().end()
 
     def remove(self) -> None:
         for handle in self._handles:
@@ -37,15 +37,7 @@ class _ForwardHooks:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copied or pickled model, such as a moving average, is not timed."""
-        return _Inert, ()
-
-
-class _Inert:
-    def _begin(self, *_: Any) -> None:
-        pass
-
-    def _end(self, *_: Any) -> None:
-        pass
+        return _ForwardHooks, ()
 
 
 def time_forward(run: Run, module: torch.nn.Module) -> _ForwardHooks:

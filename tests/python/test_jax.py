@@ -1,0 +1,206 @@
+"""Real JAX, on the CPU."""
+
+import gc
+import time
+import weakref
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import stepwatch
+
+
+@jax.jit
+def _work_until(gate, ticket, state):
+    def waiting(state):
+        # The index depends on the state, or the read would be hoisted out of the loop.
+        return gate[(state[0, 0] > 5).astype(int)] < ticket
+
+    state = jax.lax.while_loop(waiting, lambda state: jnp.tanh(state @ state), state)
+    return state, 2 * state.max()
+
+
+class GatedDevice:
+    """Real computations that each finish when the test says, so the scripted clock times them."""
+
+    def __init__(self, clock):
+        self._clock = clock
+        memory = np.zeros(64, np.int32)
+        start = -memory.ctypes.data % 64 // 4
+        self._flag = memory[start : start + 16]
+        self._gate = jax.device_put(self._flag, may_alias=True)
+        assert self._gate.unsafe_buffer_pointer() == self._flag.ctypes.data
+        self._state = jnp.ones((64, 64))
+        self._tickets = 0
+        self._unfinished = []
+        _work_until(self._gate, 0, self._state)[1].block_until_ready()
+
+    def launch(self):
+        self._tickets += 1
+        self._state, loss = _work_until(self._gate, self._tickets, self._state)
+        self._unfinished.append(loss)
+        return loss
+
+    def work(self, seconds):
+        """Finishes the oldest computation after `seconds`, with the clock still around its end."""
+        self._clock.advance(seconds)
+        polls = _Polls.pending
+        _until(lambda: _Polls.pending >= polls + 2)
+        ready = _Polls.ready
+        self._flag += 1
+        self._unfinished.pop(0).block_until_ready()
+        _until(lambda: _Polls.ready > ready)
+        time.sleep(0.02)  # Lets go of the GIL, so that the poll reads the clock.
+
+    def release(self):
+        self._flag[:] = 10**9
+
+
+class _Polls:
+    pending = ready = 0
+
+
+def _until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+@pytest.fixture
+def device(clock, monkeypatch):
+    from stepwatch._jax import _Copies
+
+    def counted(self, ready=_Copies.ready):
+        answer = ready(self)
+        _Polls.ready += answer
+        _Polls.pending += not answer
+        return answer
+
+    monkeypatch.setattr(_Copies, "ready", counted)
+    device = GatedDevice(clock)
+    yield device
+    device.release()
+
+
+def test_a_step_takes_the_devices_time_while_the_host_runs_ahead(open_run, device):
+    run = open_run()
+    for _ in range(3):
+        run.step(loss=device.launch())
+    assert run.history("step") == []
+    for _ in range(3):
+        device.work(0.1)
+    run.close()
+    assert run.history("step") == [(1, 0.1), (2, 0.1), (3, 0.1)]
+    assert run.last["loss/global"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(("fetch_s", "step_s", "stall_s"), [(0.03, 0.1, 0), (0.13, 0.13, 0.03)])
+def test_only_the_part_of_a_fetch_that_the_device_does_not_hide_is_a_stall(
+    open_run, clock, device, fetch_s, step_s, stall_s
+):
+    run = open_run(untimed_steps=1)
+    run.step(wait={"loss": [device.launch()]})
+    with run.phase("data"):
+        if fetch_s > 0.1:
+            device.work(0.1)
+        clock.advance(0.03)
+    run.step(wait=device.launch())
+    if fetch_s < 0.1:
+        device.work(0.07)
+    device.work(0.1)
+    run.close()
+    found = [run.last[f"{key}/global"] for key in ("data_wait_s", "step_s", "data_stall_s")]
+    assert found == [fetch_s, step_s, stall_s]
+
+
+def test_queued_evaluation_batches_belong_to_the_evaluation(open_run, device):
+    run = open_run()
+    run.step(loss=device.launch())
+    with run.phase("eval") as phase:
+        for _ in range(3):
+            phase.add(loss=device.launch())
+    run.step(loss=device.launch())
+    for seconds in (1, 0.5, 0.5, 0.5, 1):
+        device.work(seconds)
+    run.close()
+    assert run.history("step") == [(1, 1), (2, 1)]
+    assert run.last["phase_s/eval/global"] == 1.5
+
+
+def test_donated_values_are_those_at_the_call_and_no_array_is_kept(open_run, records):
+    advance = jax.jit(lambda count, big: (count + 1, big @ big), donate_argnums=(0, 1))
+    run = open_run(log_every=1)
+    count, big = jnp.zeros((1,), jnp.int32), jnp.eye(300)
+    for _ in range(20):
+        count, big = advance(count, big)
+        run.step(tokens=count, loss=count.astype(jnp.bfloat16), wait=(big, jax.random.key(0)))
+    alive = weakref.ref(big)
+    del big
+    gc.collect()
+    assert alive() is None
+    run.close()
+    assert [(r["tokens/global"], r["loss/global"]) for r in records] == [
+        (i, i) for i in range(1, 21)
+    ]
+
+
+def test_a_compilation_is_recorded_with_its_step_but_not_stepwatchs_own(tmp_path):
+    records = []
+    double = jax.jit(lambda x: (2 * x).sum())
+    batches = [np.ones(size, np.float32) for size in (3, 3, 3, 5, 5)]
+    with stepwatch.Run(tmp_path, log_every=1, sinks=[records.append]) as run:
+        for step, batch in enumerate(batches):
+            loss = double(batch)
+            run.step(**{f"copy{i}": loss for i in range(step + 4)})
+    assert [r["step"] for r in records if "compile_s/global" in r] == [1, 4]
+
+
+def test_bad_arrays_are_refused_by_name(open_run):
+    run = open_run()
+    deleted = jnp.ones(())
+    deleted.delete()
+    for values, error, named in [
+        ({"acc": jnp.ones(2)}, ValueError, "acc has 2 elements"),
+        ({"acc": jnp.ones((), jnp.complex64)}, TypeError, "acc"),
+        ({"acc": deleted}, ValueError, "acc has been donated"),
+        ({"wait": [deleted]}, ValueError, "wait has been donated"),
+    ]:
+        with pytest.raises(error, match=named):
+            run.step(loss=jnp.ones(()), **values)
+    with pytest.raises(TypeError, match="loss is being traced"):
+        jax.jit(lambda x: run.step(loss=x))(1.0)
+    assert run.steps == 0
+
+
+def test_several_devices_and_a_failure_on_one(script, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
+    done = script("""
+        import jax, jax.numpy as jnp, numpy as np, pytest, stepwatch
+        run = stepwatch.Run("run", sinks=[], untimed_steps=0)
+        assert not jax._src.xla_bridge.backends_are_initialized()
+        jax.config.update("jax_transfer_guard_device_to_host", "disallow")
+        mesh = jax.sharding.Mesh(np.array(jax.devices()), "x")
+        place = lambda x, *axes: jax.device_put(x, jax.NamedSharding(mesh, jax.P(*axes)))
+        sharded = place(jnp.ones(2), "x")
+        with pytest.raises(ValueError, match="loss has 2 elements"):
+            run.step(loss=sharded)
+        run.step(loss=place(3.0), tokens=jax.device_put(4, jax.devices()[1]), wait=sharded)
+
+        def fail(x):
+            raise ArithmeticError("the trainer's own")
+
+        big = jnp.ones((1500, 1500))
+        failing = jax.jit(lambda x: jax.pure_callback(fail, x[0, 0], x[0, 0]))
+        loss = failing(big @ big @ big)
+        run.step(loss=loss, tokens=4)
+        with pytest.raises(jax.errors.JaxRuntimeError, match="the trainer's own"):
+            loss.block_until_ready()
+        run.step(loss=loss, tokens=4)
+        run.close()
+        assert (run.last["loss/global"], run.last["failed/global"]) == (3, 2)
+        assert run.last["tokens_per_s/global"] == 2 * run.last["tokens_per_s/device"]
+    """)
+    assert done.stderr.count("stepwatch: ") == 1
