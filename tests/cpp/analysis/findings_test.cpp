@@ -71,6 +71,17 @@ TEST(Findings, ARhythmSurvivesAResumeThatMovesItsOffset) {
   EXPECT_EQ(gist(report_of(dir).findings), "periodic every 10 in data");
 }
 
+TEST(Findings, AStallEachEpochIsPeriodicInALogOfEveryFiftiethStep) {
+  detail::RunTable table;
+  for (int step = 50; step <= 35'100; step += 50) {
+    const double time_s = step / 702 > (step - 50) / 702 ? 0.05 : 0.025;
+    table.by_step.rows.push_back({.step = step, .steps = 50, .time_s = time_s});
+  }
+  const Findings findings = detail::diagnose(table);
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_NEAR(static_cast<double>(findings[0].period.value_or(0)), 702, 1);
+}
+
 TEST(Findings, ASlowLoaderIsInputBoundUnlessItIsOneRanks) {
   const Findings all =
       findings_of_job(4, [](ScriptedRank& rank, int, int) { rank.phase("data", 0.03); });
