@@ -16,10 +16,10 @@ EXPECTED = {
     "imbalance": {"kind": "imbalance"},
     "periodic": {"kind": "periodic", "period": 8, "phase": "data"},
     "spike": {"kind": "spike", "step": 20},
-    "shift": {"kind": "shift", "step": pytest.approx(26, abs=2)},
+    "shift": {"kind": "shift", "step": pytest.approx(21, abs=2)},
     "gc": {"kind": "gc", "rank": 1},
     "pause_heavy": {"kind": "pause_heavy", "phase": "eval"},
-    "nonfinite": {"kind": "nonfinite", "rank": 1, "step": 40},
+    "nonfinite": {"kind": "nonfinite", "rank": 1, "step": 35},
     "hang": {"kind": "hang", "rank": 1, "step": 30, "phase": "data"},
 }
 
@@ -30,7 +30,7 @@ def runs(tmp_path_factory):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     done = subprocess.run(
-        [*torchrun, Path(__file__).with_name("planted_faults.py"), directory, "none", *EXPECTED],
+        [*torchrun, Path(__file__).with_name("planted_faults.py"), directory, *EXPECTED],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
@@ -57,11 +57,11 @@ def test_rank_zeros_journal_is_enough(runs, tmp_path, fault):
     ignore = shutil.ignore_patterns("rank_1.*")
     shutil.copytree(runs / fault / "journal", tmp_path / "journal", ignore=ignore)
     assert_first_finding(tmp_path, EXPECTED[fault])
-    assert report(tmp_path)["totals"] == {"tokens": 50 * 2 * 100}
+    assert report(tmp_path)["totals"] == {"tokens": 40 * 2 * 100}
 
 
 def test_compare_names_the_slow_loader(runs):
-    text = command("compare", runs / "none", runs / "input_bound", status=1)
+    text = command("compare", runs / "nonfinite", runs / "input_bound", status=1)
     assert '"data" accounts for it' in text
 
 

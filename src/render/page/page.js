@@ -3,7 +3,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const tip = document.getElementById("tip");
-const margin = { left: 62, right: 14, top: 12, bottom: 22 };
+const margin = { left: 56, right: 20, top: 12, bottom: 22 };
 const redraws = [];
 
 function add(parent, tag, attributes = {}, text = "") {
