@@ -9,13 +9,9 @@
 #include "formats/sums.hpp"
 
 namespace stepwatch::detail {
-namespace {
-
-constexpr std::size_t steps_kept = 256;
-constexpr std::size_t steps_averaged = 20;
 
 // Sums over a step or an interval.
-struct Recent {
+struct RecentSums {
   std::int64_t steps = 0;
   std::int64_t time_ns = 0;
   std::optional<std::int64_t> stall_ns{};
@@ -23,7 +19,7 @@ struct Recent {
   double loss_sum = 0;
   double loss_weight = 0;
 
-  void add(const Recent& more) {
+  void add(const RecentSums& more) {
     steps += more.steps;
     time_ns += more.time_ns;
     if (more.stall_ns) stall_ns = stall_ns.value_or(0) + *more.stall_ns;
@@ -41,6 +37,11 @@ struct Recent {
     if (tokens.known()) status.tokens_per_s = static_cast<double>(tokens.sum) / seconds(time_ns);
   }
 };
+
+namespace {
+
+constexpr std::size_t steps_kept = 256;
+constexpr std::size_t steps_averaged = 20;
 
 void pool_ranks(RunStatus& run, const Job& job) {
   double tokens_per_s = 0;
@@ -69,7 +70,7 @@ class LiveRun::Follower final : Timeline::Listener {
       : playback_(path, warn, Playback::Extras::skip, *this) {}
 
   const Header& header() const { return playback_.header(); }
-  const std::deque<Recent>& recent() const { return recent_; }
+  const std::deque<RecentSums>& recent() const { return recent_; }
   /// The other ranks, as far as rank 0 has heard of them.
   const std::map<int, RankStatus>& others() const { return others_; }
 
@@ -89,8 +90,8 @@ class LiveRun::Follower final : Timeline::Listener {
       status.phase_s =
           seconds(playback_.end_ns() - (open_.empty() ? moved_ns_ : open_.back().time_ns));
     }
-    Recent sums;
-    for (const Recent& step : recent_ | std::views::reverse | std::views::take(steps_averaged))
+    RecentSums sums;
+    for (const RecentSums& step : recent_ | std::views::reverse | std::views::take(steps_averaged))
       sums.add(step);
     sums.describe(status);
     return status;
@@ -134,12 +135,12 @@ class LiveRun::Follower final : Timeline::Listener {
     if (summary.kind != Summary::Kind::interval) return;
     RankStatus& other = heard_of(summary.rank, time_ns);
     other.step = summary.step;
-    const Recent sums{summary.timed_steps,
-                      summary.train_ns,
-                      summary.wait_ns ? std::optional(summary.stall_ns) : std::nullopt,
-                      summary.timed_work.tokens,
-                      summary.tally.loss.value(),
-                      summary.tally.weight.value()};
+    const RecentSums sums{summary.timed_steps,
+                          summary.train_ns,
+                          summary.wait_ns ? std::optional(summary.stall_ns) : std::nullopt,
+                          summary.timed_work.tokens,
+                          summary.tally.loss.value(),
+                          summary.tally.weight.value()};
     sums.describe(other);
   }
 
@@ -151,7 +152,7 @@ class LiveRun::Follower final : Timeline::Listener {
   }
 
   Playback playback_;
-  std::deque<Recent> recent_;
+  std::deque<RecentSums> recent_;
   std::vector<Event> open_;
   std::int64_t moved_ns_ = 0;
   bool hung_ = false;
@@ -201,7 +202,7 @@ RunStatus LiveRun::update() {
     if (!followers_.contains(rank)) run.ranks.push_back(status);
   }
   std::ranges::sort(run.ranks, {}, &RankStatus::rank);
-  for (const Recent& step : lead.recent()) run.recent_step_s.push_back(seconds(step.time_ns));
+  for (const RecentSums& step : lead.recent()) run.recent_step_s.push_back(seconds(step.time_ns));
   pool_ranks(run, job);
   return run;
 }
