@@ -6,12 +6,14 @@ from ._load import load
 from ._run import Run
 from ._sinks import RunInfo, Sink
 from ._tokens import bytes_per_token, nats_and_bytes
+from ._wandb import WandbSink
 
 __all__ = [
     "Phase",
     "Run",
     "RunInfo",
     "Sink",
+    "WandbSink",
     "__version__",
     "bytes_per_token",
     "load",

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ._core import without_credentials
+
 _MAX_DEPTH = 60
 _LIBRARIES = ("torch", "jax", "jaxlib", "numpy", "lightning", "transformers", "torchtnt")
 
@@ -44,7 +46,7 @@ def _plain(value: object, depth: int) -> object:
 
 def _text(value: object) -> str:
     # A file name can hold lone surrogates, which are not Unicode.
-    return str(value).encode(errors="backslashreplace").decode()
+    return without_credentials(str(value).encode(errors="backslashreplace").decode())
 
 
 def library_versions() -> dict[str, str]:

@@ -72,4 +72,10 @@ def _ignore(*_: object) -> None:
 def bridge_sinks(specs: Iterable[SinkSpec] | SinkSpec, info: RunInfo) -> list[object]:
     """The sinks as the core takes them: the names that it knows, and bridges to the rest."""
     listed = [specs] if isinstance(specs, str) or not isinstance(specs, Iterable) else specs
+    listed = list(listed)
+    if "wandb" in listed:
+        from ._wandb import WandbSink
+
+        listed = [spec for spec in listed if spec != "wandb"]
+        listed += [WandbSink()] if info.rank == 0 else []
     return [spec if isinstance(spec, str) else _Bridge(spec, info) for spec in listed]

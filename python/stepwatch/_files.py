@@ -1,0 +1,48 @@
+"""What the adapters need to know of a run's files."""
+
+import contextlib
+import hashlib
+import re
+import sys
+from pathlib import Path
+
+from . import _core
+
+
+def record_ends(path: Path, data: bytes) -> list[int]:
+    """Where each whole record ends in `data`, which is read from a record's start in `path`."""
+    if path.suffix == ".journal":
+        return _core.frame_ends(data)
+    if path.suffix == ".jsonl":
+        return [line.end() for line in re.finditer(b"\n", data)]
+    return _core.event_ends(data)
+
+
+def file_id(path: Path) -> str | None:
+    """The same for a file and its copies however they grow, or None while it has no record.
+
+    A first record holds the time of writing, so files with one name have different ids.
+    """
+    with path.open("rb") as file:
+        data = b""
+        while more := file.read(len(data) + 4096):
+            data += more
+            if ends := record_ends(path, data):
+                return hashlib.sha256(data[: ends[0]]).hexdigest()[:16]
+    return None
+
+
+def first_journal_id(directory: Path) -> str | None:
+    """The same for every attempt of a run, and new if its directory is emptied."""
+    paths = (directory / "journal").glob("rank_0.attempt_*.journal")
+    for path in sorted(paths, key=lambda path: (len(path.name.split(".")[1]), path.name)):
+        if found := file_id(path):
+            return found
+    return None
+
+
+def warn(message: str) -> None:
+    """For warnings that can come before a run has opened or after it has closed."""
+    text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in message)
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        sys.stderr.write(f"stepwatch: {text}\n")
