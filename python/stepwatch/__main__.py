@@ -4,11 +4,17 @@ import os
 import sys
 from pathlib import Path
 
+from ._storage import is_url
+
 _PROGRAM = Path(__file__).parent / "bin" / "stepwatch"
 
 
 def main() -> int:
     try:
+        if any(map(is_url, sys.argv[1:])):
+            from ._storage.command import run_on_copies
+
+            return run_on_copies(_PROGRAM, sys.argv[1:])
         os.execv(_PROGRAM, [str(_PROGRAM), *sys.argv[1:]])
     except OSError as error:
         print(

@@ -3,19 +3,26 @@
 import json
 import os
 import threading
+import time
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core, _exchange, _exit
 from ._adapter import Adapter
 from ._config import library_versions, plain_config
 from ._sinks import RunInfo, SinkSpec, bridge_sinks
+from ._storage import is_url
+
+if TYPE_CHECKING:
+    from ._storage.spool import Spool
 
 Reduce = Literal["mean", "unweighted", "sum", "min", "max", "last"]
 
 
 class Run(_core.Run):
     """Records one rank of one attempt in `dir`. The options are described in docs/python.md."""
+
+    _spool: "Spool | None" = None
 
     def __init__(
         self,
@@ -41,6 +48,7 @@ class Run(_core.Run):
         hang_after_s: float | Mapping[str, float | None] | None = 600,
         timeout_s: float = 30,
         config: object = None,
+        spool_dir: str | os.PathLike[str] | None = None,
         _clock: _core.Clock | None = None,
     ) -> None:
         if not isinstance(dir, str | os.PathLike):
@@ -49,6 +57,14 @@ class Run(_core.Run):
             raise ValueError("peak_flops must be a device's FLOP/s, None to detect it, or False")
         settings = plain_config(config)
         place = _exchange.connect(exchange, rank, world_size)
+        spool = None
+        if is_url(dir):
+            from ._storage.spool import Spool
+
+            spool = Spool(str(dir), spool_dir, place.rank, timeout_s)
+            dir = spool.path
+        elif spool_dir is not None:
+            raise ValueError("spool_dir is only for a URL, and dir is a local path")
         info = RunInfo(
             dir=os.path.abspath(dir),
             rank=place.rank,
@@ -84,7 +100,12 @@ class Run(_core.Run):
             "versions": library_versions(),
             "clock": _clock,
         }
+        if spool:
+            spool.restore(whole=start_step != 0)
         super().__init__(options, self._adapter)
+        if spool:
+            spool.start()
+            self._spool = spool
         _exit.close_at_exit(self)
         if place.warning:
             self._warn(place.warning)
@@ -92,7 +113,30 @@ class Run(_core.Run):
 
     def close(self) -> None:
         """Ends the last interval and stops. Further calls do nothing."""
-        self._close()
+        began = time.monotonic()
+        try:
+            self._close()
+        finally:
+            if self._spool:
+                self._spool.close(began)
+
+    def flush(self) -> None:
+        """Waits until everything so far has reached the journal, the sinks and a URL's store."""
+        began = time.monotonic()
+        super().flush()
+        if self._spool:
+            self._spool.flush(began)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Totals, histories and the open interval, for a checkpoint. Never a collective."""
+        state = super().state_dict()
+        if self._spool:
+            self._spool.upload_soon()
+        return state
+
+    def __del__(self) -> None:
+        if self._spool:
+            self.close()
 
     def __enter__(self) -> "Run":
         return self
