@@ -12,7 +12,7 @@
 namespace stepwatch::detail {
 namespace {
 
-constexpr std::size_t fewest_rows = 10;
+constexpr std::size_t fewest_rows_to_judge = 10;
 
 std::optional<StepTimes> step_times(const Grid& grid) {
   const auto steps = static_cast<double>(grid.timed_steps());
@@ -104,7 +104,8 @@ std::string verdict_on(const Report& report) {
   if (report.table.steps == 0) return "No step has finished.";
   if (!report.step_s) return "No step was timed, so nothing can be said of speed.";
   const std::string pace = "Steps take " + human_duration(report.step_s->mean) + " on average";
-  if (report.table.by_step.rows.size() < fewest_rows) return pace + ", but are too few to judge.";
+  if (report.table.by_step.rows.size() < fewest_rows_to_judge)
+    return pace + ", but are too few to judge.";
   return "No problem found. " + pace + ".";
 }
 
