@@ -18,5 +18,4 @@ show $bin/stepwatch report $runs/healthy
 
 printf '== The same model with a slow data loader\n\n'
 show $bin/byte_lm --dir $runs/slow-loader --steps 500 --slow-loader 5
-show $bin/stepwatch report $runs/slow-loader --html $runs/report.html
-echo "The same report with charts: $PWD/$runs/report.html"
+show $bin/stepwatch report $runs/slow-loader --html "$PWD/$runs/report.html"

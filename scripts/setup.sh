@@ -37,7 +37,7 @@ python_packages() {
     "$PYTHON" -m venv "$VENV"
   fi
   echo "Installing what is missing of $1 in $VENV"
-  "$VENV/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$1"
+  "$VENV/bin/pip" install -qq --disable-pip-version-check --no-compile -r "$1"
 }
 
 has_build_tools() {
