@@ -100,6 +100,7 @@ void Spoke::take(const Board::Answer& answer) {
   const Topic& topic = answer.topic;
   if (topic.kind == Summary::Kind::partial) return listener_.on_state(topic.position, answer.data);
   Record record = decode_record(answer.data);
+  if (topic.kind == Summary::Kind::interval) next_interval_ = topic.position + 1;
   std::int64_t ticket = 0;
   const auto mine = std::ranges::find(offered_, topic, &Offered::topic);
   if (mine != offered_.end()) {
@@ -116,6 +117,15 @@ void Spoke::take(const Board::Answer& answer) {
     ++note_.first_summary;
   }
   listener_.on_job_record(std::move(record), ticket, answer.blank);
+}
+
+// An interval that came too late is still sent, to heal the totals, but has no answer coming.
+bool Spoke::settled() const {
+  return cut_off_ || std::ranges::all_of(offered_, [this](const Offered& offered) {
+           const Topic& topic = offered.topic;
+           return offered.answered ||
+                  (topic.kind == Summary::Kind::interval && topic.position < next_interval_);
+         });
 }
 
 void Spoke::answer_wanted_steps() {

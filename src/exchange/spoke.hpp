@@ -43,7 +43,7 @@ class Spoke {
   /// Rank 0 has closed or left this rank out, so nothing more will be answered.
   bool cut_off() const { return cut_off_; }
   /// Every summary has had its answer, or never will.
-  bool settled() const { return cut_off_ || offered_.empty(); }
+  bool settled() const;
   bool job_paused() const { return job_paused_; }
   /// What the board that this rank could not join disagrees on, if anything.
   const std::optional<std::string>& suspected_cause() const { return suspected_cause_; }
@@ -70,6 +70,7 @@ class Spoke {
   std::vector<std::int64_t> wanted_steps_;
   std::optional<Totals> final_totals_;
   std::optional<std::string> suspected_cause_;
+  std::int64_t next_interval_ = 0;  // All before this one have been answered.
   RealTime posted_at_;
   bool news_ = true;
   bool gathering_ = false;

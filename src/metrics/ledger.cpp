@@ -116,7 +116,7 @@ void Ledger::add_fine_time(const Step& step) {
 
 void Ledger::end_interval() {
   listener_.on_summary(open_, 0);
-  nonfinite_lately_ = open_.tally.nonfinite > 0;
+  if (open_.tally.nonfinite == 0) nonfinite_lately_.erase("");
   has_steps_ = false;
   ++open_.ordinal;
   open_.steps = open_.dropped = open_.timed_steps = 0;
@@ -150,7 +150,9 @@ void Ledger::on_phase(const Span& span) {
   if (span.tally != nullptr) {
     summary.steps = 1;  // It has values.
     summary.tally = *span.tally;
-    check(summary.tally, names_.phases.text(span.name));
+    const std::string& name = names_.phases.text(span.name);
+    check(summary.tally, name);
+    if (summary.tally.nonfinite == 0) nonfinite_lately_.erase(name);
   }
   listener_.on_summary(summary, span.ticket);
 }
@@ -215,14 +217,13 @@ void Ledger::log(const Event& event) {
 }
 
 void Ledger::check(const Tally& tally, std::string_view phase) {
-  const bool new_nonfinite = tally.nonfinite > 0 && (!nonfinite_lately_ || !phase.empty());
+  const bool new_nonfinite = tally.nonfinite > 0 && nonfinite_lately_.emplace(phase).second;
   const bool new_failure = tally.failed > 0 && !failure_told_;
   if (!new_nonfinite && !new_failure) return;
   const std::string where = (phase.empty() ? "" : " in '" + std::string(phase) + "'") +
                             " at step " + std::to_string(open_.step) + " on rank " +
                             std::to_string(setup_.rank);
   if (new_nonfinite) {
-    nonfinite_lately_ |= phase.empty();
     listener_.on_warning("the loss is not finite" + where +
                          "; it is counted in nonfinite/global and left out of the mean");
   }

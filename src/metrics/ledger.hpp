@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "metrics/history.hpp"
@@ -76,7 +77,8 @@ class Ledger final : Timeline::Listener {
   std::map<std::uint32_t, std::int64_t> entered_;  // Records of each phase since the last step.
   std::int64_t fine_ns_ = 0;
   std::int64_t fine_steps_ = 0;
-  bool nonfinite_lately_ = false;  // In this interval or the one before.
+  // A loss that stays broken is warned of once: these were broken in their last record.
+  std::set<std::string, std::less<>> nonfinite_lately_;  // Phases, and "" for steps.
   bool failure_told_ = false;
 };
 

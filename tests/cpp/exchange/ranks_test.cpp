@@ -207,8 +207,9 @@ TEST(Ranks, ALateRankFalsifiesNothingAndTotalsHealWhenItReturns) {
   for (const char* key : {"tokens_per_s/global", "tokens/total"}) EXPECT_FALSE(without.find(key));
   EXPECT_EQ(team.rig().seen->warned("rank 2 did not report step 20"), 1);
 
-  team.steps(2, 30, {.loss = 1, .tokens = 1});
-  ASSERT_TRUE(eventually([&] { return team[2].history("step").size() == 40; }));
+  team.steps(2, 20, {.loss = 1, .tokens = 1});
+  team[2].flush();
+  EXPECT_EQ(team.rig(2).seen->warned("flush stopped waiting"), 0);
   std::int64_t step = 30;
   // Rank 0 waits for it again once it has heard from it.
   ASSERT_TRUE(eventually([&] {

@@ -50,6 +50,18 @@ TEST(Loss, ThatIsNotFiniteIsCountedAndNamedButNotAveraged) {
   }
 }
 
+TEST(Loss, ThatStaysBrokenIsWarnedOfOnceUntilItHasRecovered) {
+  Rig rig;
+  stepwatch::Run run(rig.with({.log_every = 1}));
+  for (const double loss : {not_a_number, not_a_number, 1.0, not_a_number}) {
+    run.phase("eval").add({.loss = loss});
+    run.step({.loss = loss});
+  }
+  run.close();
+  EXPECT_EQ(rig.seen->warned("not finite in 'eval'"), 2);
+  EXPECT_EQ(rig.seen->warned("not finite at step"), 2);
+}
+
 TEST(BitsPerByte, NeedsARealSum) {
   EXPECT_FALSE(record_of({{.loss = 2, .bytes = 4096}}).find("bpb/global"));
   EXPECT_FALSE(record_of({{.loss = 2, .samples = 8, .bytes = 4096}}).find("bpb/global"));
