@@ -39,3 +39,13 @@ if(STEPWATCH_WITH_MPI)
       ENVIRONMENT "${mpi_environment}" PROCESSORS 2 TIMEOUT 300 LABELS mpi)
   endforeach()
 endif()
+
+# The whole program that opens docs/cpp.md, as it stands there.
+set(cpp_page ${PROJECT_SOURCE_DIR}/docs/cpp.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cpp_page})
+file(READ ${cpp_page} page)
+string(REGEX MATCH "```cpp\n([^`]*)```" block "${page}")
+file(CONFIGURE OUTPUT docs_example.cpp CONTENT "${CMAKE_MATCH_1}" @ONLY)
+add_executable(docs_example ${CMAKE_CURRENT_BINARY_DIR}/docs_example.cpp)
+target_link_libraries(docs_example PRIVATE stepwatch::stepwatch)
+add_test(NAME docs.cpp COMMAND docs_example)
