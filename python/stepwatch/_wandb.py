@@ -131,14 +131,16 @@ class _GuestRows(_Rows):
         atexit.register(self._release)
 
     def add(self, row: _Row) -> None:
+        if self._run._is_finished:
+            raise RuntimeError("the script has finished its W&B run; close the stepwatch run first")
         if self._taken is None or self._taken[1] == row[_STEP] or self._taken[0] != self._run.step:
             self._log(row, commit=False)
             # Read afterwards: if the script logs in between, a row is held, not overwritten.
             self._taken = self._run.step, row[_STEP]
             self._latest = row
             return
-        if self._run._is_finished or len(self._held) >= _MAX_WAITING:
-            raise RuntimeError("the script's W&B run is finished, or too many rows are held for it")
+        if len(self._held) >= _MAX_WAITING:
+            raise RuntimeError(f"{_MAX_WAITING} records are held for the script's W&B run")
         self._held.append(row)
         if len(self._held) == 20:
             warn(

@@ -29,7 +29,7 @@ struct Report {
 };
 
 /// A journal that has been quiet for longer has no live writer.
-inline constexpr double heartbeat_limit_s = 10;
+double heartbeat_limit_s();
 
 Report make_report(RunTable table, double now_unix_s);
 

@@ -18,7 +18,7 @@ std::string duration_or_nothing(std::optional<double> time_s) {
 }
 
 bool is_silent(const RankStatus& rank, double now_unix_s) {
-  return rank.phase_s && now_unix_s - rank.heard_unix_s >= heartbeat_limit_s;
+  return rank.phase_s && now_unix_s - rank.heard_unix_s >= heartbeat_limit_s();
 }
 
 std::string title_of(const RunStatus& run, std::string_view path, double now_unix_s) {

@@ -26,7 +26,9 @@ std::string_view without_user(std::string_view url) {
 }
 
 bool names_a_secret(std::string name) {
-  for (char& letter : name) letter = static_cast<char>(letter | 0x20);
+  for (char& letter : name) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
   constexpr std::array words = {"auth", "credential", "key", "pass", "secret", "sig", "token"};
   return std::ranges::any_of(
       words, [&](const char* word) { return name.find(word) != std::string::npos; });

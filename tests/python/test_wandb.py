@@ -126,6 +126,17 @@ def test_with_commit_each_record_is_a_row_at_once(wandb, open_run, stored):
     assert len(stored()) == 1
 
 
+def test_a_run_that_the_script_finishes_first_is_warned_of(wandb, open_run, stored, capfd):
+    theirs = wandb.init()
+    with open_run(sinks=["wandb"], log_every=1) as run:
+        run.step(loss=1)
+        run.flush()
+        theirs.finish()
+        run.step(loss=2)
+    assert "close the stepwatch run first" in capfd.readouterr().err
+    assert [kept.curve("loss/global") for kept in stored()] == [[(1, 1)]]
+
+
 def test_only_rank_zero_has_a_run_even_with_all_ranks(open_run, stored):
     options = {"sinks": ["wandb"], "all_ranks": True, "world_size": 2, "log_every": 1}
     runs = [open_run(rank=rank, **options) for rank in range(2)]

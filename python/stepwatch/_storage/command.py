@@ -1,6 +1,7 @@
 """Runs the C++ program on local copies of its URL arguments."""
 
 import contextlib
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -27,7 +28,9 @@ def run_on_copies(program: Path, arguments: list[str]) -> int:
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
         words = [str(copies[word].path) if word in copies else word for word in arguments]
-        child = stack.enter_context(subprocess.Popen([program, *words]))
+        # Or it would take the time between two uploads for the run's death.
+        environment = os.environ | {"STEPWATCH_READS_A_COPY": "1"}
+        child = stack.enter_context(subprocess.Popen([program, *words], env=environment))
         # The program decides when to stop, and the copies are removed after it has.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda received, _: child.send_signal(received))

@@ -17,7 +17,7 @@ from .store import Store, segment_key, segments_by_file
 _MAX_SEGMENT_BYTES = 8 << 20
 # Uploads grow rarer as an attempt ages, so that a month does not make a million objects.
 _MIN_PERIOD_S = 5.0
-MAX_PERIOD_S = 60.0
+_MAX_PERIOD_S = 60.0
 _LAST_TRIES = 3
 
 
@@ -147,7 +147,7 @@ class Spool:
                     break
                 asked = self._asked
             self._try_pass()
-            period_s = min(max((time.monotonic() - began) / 20, _MIN_PERIOD_S), MAX_PERIOD_S)
+            period_s = min(max((time.monotonic() - began) / 20, _MIN_PERIOD_S), _MAX_PERIOD_S)
             with self._changed:
                 self._answered = asked
                 self._changed.notify_all()
