@@ -1,0 +1,122 @@
+"""One callback that records torchtnt's `train` or `fit`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torchtnt.framework.auto_unit import AutoUnit
+from torchtnt.framework.callback import Callback
+
+from ._trainer import TrainerCallback, learning_rate, loss_of
+
+__all__ = ["StepwatchCallback"]
+
+
+class StepwatchCallback(TrainerCallback, Callback):
+    """`StepwatchCallback(dir, count=None, **run_options)`; see docs/trainers.md."""
+
+    def on_train_start(self, state: Any, unit: Any) -> None:
+        if self not in unit.tracked_misc_statefuls().values():
+            unit.stepwatch = self  # A unit's checkpoints hold the states of its attributes.
+        batches = unit.train_progress.num_steps_completed
+        restored = self._saved and self._saved["batches"] == batches
+        step = self._saved["step"] if self._saved and restored else _steps_done(unit)
+        total = state.train_state.max_steps if _accumulation(unit) == 1 else None
+        self._open(step, list(unit.tracked_modules().values()), total_steps=total)
+        self._state, self._unit = state, unit
+        self._batches = batches
+        self._batch: Any = None
+        self._update: dict[str, Any] | None = None
+        self._watch_batches(unit)
+        optimizers = unit.tracked_optimizers().values()
+        self._sees_updates = bool(optimizers)
+        for optimizer in optimizers:
+            self._undo.append(optimizer.register_step_post_hook(self._on_update).remove)
+
+    def _watch_batches(self, unit: Any) -> None:
+        """No hook shows a batch, or says when its fetch begins."""
+        next_train, next_eval = (
+            unit.get_next_train_batch,
+            getattr(unit, "get_next_eval_batch", None),
+        )
+
+        def fetch_train(state: Any, data_iter: Any) -> Any:
+            self._switch("data")
+            try:
+                self._batch = next_train(state, data_iter)
+            finally:
+                self._switch(None)
+            if self.run and isinstance(self._batch, Iterator):  # The step fetches for itself.
+                return self.run.data(self._batch)
+            return self._batch
+
+        def fetch_eval(state: Any, data_iter: Any) -> Any:
+            self._switch("eval")
+            self._batch = next_eval(state, data_iter)  # type: ignore[misc]
+            return self._batch
+
+        self._replace(unit, "get_next_train_batch", fetch_train)
+        if next_eval:
+            self._replace(unit, "get_next_eval_batch", fetch_eval)
+
+    def _on_update(self, optimizer: Any, *_: object) -> None:
+        self._update = self._update or {"lr": learning_rate(optimizer)}
+
+    def on_train_step_end(self, state: Any, unit: Any) -> None:
+        if self.run is None or self._batches == unit.train_progress.num_steps_completed:
+            return
+        self._batches = unit.train_progress.num_steps_completed
+        scale = _accumulation(unit) if isinstance(unit, AutoUnit) else 1  # It has divided by this.
+        values = self._take_values(loss_of(state.train_state.step_output, scale))
+        update, self._update = self._update, None
+        if update or not self._sees_updates:
+            self.run.step(**(update or {}) | values)
+        else:
+            self.run.add(**values)
+
+    def _take_values(self, loss: Any) -> dict[str, Any]:
+        batch, self._batch = self._batch, None
+        return {"loss": loss} | ({} if isinstance(batch, Iterator) else self._counts(batch))
+
+    def on_eval_start(self, state: Any, unit: Any) -> None:
+        self._switch("eval")
+
+    def on_eval_step_end(self, state: Any, unit: Any) -> None:
+        if self._phase:
+            self._phase.add(**self._take_values(loss_of(state.eval_state.step_output)))
+
+    def on_eval_end(self, state: Any, unit: Any) -> None:
+        self._switch(None)
+
+    def on_train_end(self, state: Any, unit: Any) -> None:
+        self._close(keep_state=True)
+        if self._saved:
+            self._saved = {**self._saved, "batches": self._batches}
+
+    def on_exception(self, state: Any, unit: Any, exc: BaseException) -> None:
+        self._close()
+
+    def state_dict(self) -> dict[str, Any]:
+        """To be asked for it is the only sign of a checkpoint, which lasts until the next fetch."""
+        if self.run is None:
+            # torch.distributed.checkpoint loads only the keys that are here.
+            return dict(self._saved or {"version": 0, "step": 0, "data": "", "batches": 0})
+        self.on_train_step_end(self._state, self._unit)  # The checkpointer may be ahead of us.
+        self._switch("checkpoint")
+        return self.run.state_dict() | {"batches": self._batches}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._saved = dict(state_dict)
+
+
+def _accumulation(unit: Any) -> int:
+    return int(getattr(unit, "gradient_accumulation_steps", 1))
+
+
+def _steps_done(unit: Any) -> int:
+    """Progress is counted in batches. Epochs are taken to be equal, and to end with an update."""
+    progress, every = unit.train_progress, _accumulation(unit)
+    epochs, in_epoch = progress.num_epochs_completed, progress.num_steps_completed_in_epoch
+    earlier = progress.num_steps_completed - in_epoch
+    if every == 1 or epochs == 0:
+        return int(progress.num_steps_completed // every)
+    return int(epochs * -(-earlier // (epochs * every)) + in_epoch // every)
