@@ -44,8 +44,10 @@ demo: ## train a small model in C++ and report on the run
 	@scripts/demo.sh
 
 test: build ## run the C++ and Python tests
-	$(ctest) build/release
-	$(python) -m pytest --numprocesses $(JOBS) --dist loadfile
+	@status=0; \
+	$(ctest) build/release || status=1; \
+	$(python) -m pytest --numprocesses $(JOBS) --dist loadfile || status=1; \
+	exit $$status
 
 # Every build directory links the extension to the same file, so the one there may be another's.
 build: configure ## build everything, optimised, in build/release
