@@ -10,7 +10,6 @@ from . import _core
 from ._adapter import Device
 from ._pending import Adapted, Failed, Pending, check_size
 
-
 _ONE_DEVICE = jax.sharding.SingleDeviceSharding
 
 

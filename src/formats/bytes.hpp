@@ -63,6 +63,7 @@ class ByteReader {
   template <class T>
   T fixed() {
     T number;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
     std::memcpy(&number, take(sizeof number).data(), sizeof number);
     return number;
   }

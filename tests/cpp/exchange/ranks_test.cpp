@@ -72,6 +72,7 @@ class Team {
   }
   void close() {
     std::vector<std::jthread> closing;
+    closing.reserve(runs_.size());
     for (Run& run : runs_) closing.emplace_back([&run] { run.close(); });
   }
   Record only_record() {

@@ -184,6 +184,8 @@ TEST(FullQueue, DropsWholeStepsCountsThemAndKeepsTheTotals) {
     stepwatch::Run run(options);
     std::vector<std::string> names;
     std::vector<Extra> ballast;
+    names.reserve(100);
+    ballast.reserve(100);
     for (int i = 0; i < 100; ++i) names.push_back("k" + std::to_string(i));
     for (const std::string& name : names) ballast.push_back({name, 1.0});
     const auto train = [&](int steps) {
