@@ -112,7 +112,7 @@ class JaxValues:
 
     def device(self) -> Device | None:
         # Asking for devices would start the backend, and break a later distributed.initialize().
-        if not jax._src.xla_bridge.backends_are_initialized():  # type: ignore[attr-defined]
+        if not jax._src.xla_bridge.backends_are_initialized():
             return None
         devices = jax.local_devices()
 

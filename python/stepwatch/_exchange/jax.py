@@ -7,7 +7,7 @@ import jax
 
 def _state() -> Any:
     # Private, but the public calls start the backend.
-    return jax._src.distributed.global_state  # type: ignore[attr-defined]
+    return jax._src.distributed.global_state
 
 
 def placement() -> tuple[int, int] | None:
