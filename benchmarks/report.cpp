@@ -3,7 +3,8 @@
 //   report [RANKS STEPS]
 //
 // Each report is made in a process of its own, whose CPU time and peak memory are measured. A step
-// is a fetch and five values. The full size, 1,024 ranks of 100,000 steps, needs 4 GB of disk.
+// is a fetch and five values. The full size, `report 1024 100000`, needs 4 GB of disk and so is
+// not among the defaults.
 #include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -75,19 +76,15 @@ void measure(int ranks, int steps) {
 
 int main(int argc, char** argv) try {
   fmt::print(
-      "Targets: 5 million rank-steps a second at any size; under 500 MB at 1,024 x 100,000.\n"
+      "Targets: 5 million rank-steps a second; under 500 MB at 1,024 x 100,000.\n"
       " ranks     steps    CPU s  million rank-steps/s  peak MB\n");
   std::fflush(stdout);
   if (argc == 3) {
     measure(std::stoi(argv[1]), std::stoi(argv[2]));
     return 0;
   }
-  for (const auto& [ranks, steps] : {std::pair(1, 1'000'000),
-                                     {16, 100'000},
-                                     {128, 100'000},
-                                     {1024, 1000},
-                                     {1024, 10'000},
-                                     {1024, 100'000}}) {
+  for (const auto& [ranks, steps] :
+       {std::pair(1, 1'000'000), {16, 100'000}, {128, 100'000}, {1024, 1000}, {1024, 10'000}}) {
     measure(ranks, steps);
   }
 } catch (const std::exception& error) {

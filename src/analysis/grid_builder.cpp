@@ -22,6 +22,11 @@ void halve_bins(std::vector<RankSum>& ranks) {
   }
 }
 
+void make_room(std::vector<RankSum>& ranks, std::size_t rank) {
+  ranks.resize(std::max(ranks.size(), rank + 1));
+  ranks[rank].bins.resize(GridBuilder::max_bins);
+}
+
 void add_point(Series& series, std::int64_t step, double value) {
   series.steps.push_back(step);
   series.values.push_back(value);
@@ -37,6 +42,7 @@ GridBuilder::GridBuilder() {
 void GridBuilder::begin_attempt(std::int64_t attempt, const Job& job) {
   attempt_ = static_cast<std::int32_t>(attempt);
   jobs_[attempt_] = job;
+  several_ranks_ = job.world_size > 1;
 }
 
 std::optional<std::size_t> GridBuilder::phase_column(const std::string& name) {
@@ -78,7 +84,7 @@ void GridBuilder::add(const Sample& sample) {
 
   const double load = load_of(*sample.timed_work);
   load_ = load * per_step_;
-  if (load > 0) add_value(columns_[column(Column::Kind::load)], load);
+  if (load > 0 && several_ranks_) add_value(columns_[column(Column::Kind::load)], load);
 }
 
 std::size_t GridBuilder::row_of(std::int64_t step) {
@@ -123,10 +129,10 @@ void GridBuilder::add_value(Column& column, double amount) {
   add_to_rank(column.ranks, amount);
 }
 
-void GridBuilder::add_to_rank(std::vector<RankSum>& ranks, double amount) const {
-  if (rank_ >= std::ssize(ranks)) ranks.resize(rank_ + 1);
+inline void GridBuilder::add_to_rank(std::vector<RankSum>& ranks, double amount) const {
+  if (rank_ >= std::ssize(ranks) || ranks[rank_].bins.empty()) [[unlikely]]
+    make_room(ranks, rank_);
   RankSum& sum = ranks[rank_];
-  if (sum.bins.empty()) sum.bins.resize(max_bins);
   sum.total += amount;
   sum.bins[bin_] += static_cast<float>(amount);
 }
@@ -155,6 +161,10 @@ Grid GridBuilder::finish(std::map<std::string, Series>& curves) {
 
   Series loss;
   Series bpb;
+  for (Series* series : {&loss, &bpb}) {
+    series->steps.reserve(order.size());
+    series->values.reserve(order.size());
+  }
   for (const std::size_t i : order) {
     const Sums& sums = sums_[i];
     if (sums.weight > 0) add_point(loss, sums.step, sums.loss / sums.weight);

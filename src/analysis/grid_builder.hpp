@@ -79,6 +79,7 @@ class GridBuilder {
   std::int32_t attempt_ = 0;
   std::optional<std::int64_t> first_bin_step_;
   int bin_shift_ = 0;
+  bool several_ranks_ = false;
 
   // Of the last sample.
   std::size_t row_ = 0;

@@ -145,9 +145,12 @@ RunTable table_from_journals(const std::filesystem::path& dir, const Warn& warn)
     return attempt.journals.front().header.setup.job;
   };
   RunBuilders builders;
-  builders.use_summaries = std::ranges::any_of(attempts, [&](const Attempt& attempt) {
-    return std::ssize(attempt.journals) < job_of(attempt).world_size;
-  });
+  for (std::size_t i = 0; i < attempts.size(); ++i) {
+    // An attempt that failed to start is no reason to read the whole run more coarsely.
+    const bool has_steps = i == 0 || limits[i - 1] != limits[i];
+    builders.use_summaries |=
+        has_steps && std::ssize(attempts[i].journals) < job_of(attempts[i]).world_size;
+  }
   TableBuilder builder;
   for (std::size_t i = 0; i < attempts.size(); ++i) {
     builder.add(read_attempt(attempts[i], limits[i], builders, warn), job_of(attempts[i]));

@@ -37,7 +37,7 @@ void StepBooks::add(const Step& step) {
   totals.steps += step.kind == Step::Kind::dropped ? step.dropped_steps : 1;
   totals.last_step = step.number;
   share_.dropped_steps += step.dropped_steps;
-  share_.work.add(step.tally.work);
+  (timed ? unsettled_ : share_.work).add(step.tally.work);
   if (step.tally.nonfinite > 0) share_.nonfinite.add(nonfinite_of(step.tally, totals.rank));
   if (step.kind == Step::Kind::warmup) {
     warmup_ns_ += step.time_ns;
@@ -67,6 +67,16 @@ void StepBooks::add(const Span& span) {
   share_.nonfinite.add(found);
 }
 
+void StepBooks::heal(const Work& work) {
+  settle();
+  share_.work = work;
+}
+
+void StepBooks::settle() {
+  share_.work.add(unsettled_);
+  share_.timed_work.add(std::exchange(unsettled_, {}));
+}
+
 void StepBooks::add_pauses(const Step& step) {
   if (step.pause_ns == 0) return;
   if (superseded_) {
@@ -81,7 +91,7 @@ void StepBooks::add_pauses(const Step& step) {
 void StepBooks::add_timed(const Step& step) {
   using enum Column::Kind;
   ++share_.totals.timed_steps;
-  share_.timed_work.add(step.tally.work);
+
   train_ns_ += step.time_ns;
   wait_ns_ += step.wait_ns;
   stall_ns_ += step.stall_ns;
@@ -119,6 +129,7 @@ StepBooks::PhaseBook& StepBooks::book_of(std::uint32_t phase) {
 
 RankShare StepBooks::finish(const Step& tail, std::optional<double> flops_per_token) {
   add_pauses(tail);
+  settle();
   RankTotals& totals = share_.totals;
   if (tail.dropped_steps > 0 && !superseded_) {
     totals.steps += tail.dropped_steps;

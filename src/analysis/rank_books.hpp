@@ -27,7 +27,7 @@ class StepBooks {
   /// Notes a loss that is not finite in a phase that stands.
   void add(const Span& span);
   /// Takes the rank's own count of its work so far, which covers any damage to its journal.
-  void heal(const Work& work) { share_.work = work; }
+  void heal(const Work& work);
   /// `tail` is the time after the last step.
   RankShare finish(const Step& tail, std::optional<double> flops_per_token);
 
@@ -41,6 +41,7 @@ class StepBooks {
   };
 
   PhaseBook& book_of(std::uint32_t phase);
+  void settle();
   void add_pauses(const Step& step);
   void add_timed(const Step& step);
 
@@ -48,6 +49,7 @@ class StepBooks {
   const Names& phases_;
   GridBuilder& grid_;
   RankShare share_;
+  Work unsettled_;  // Of timed steps, and not yet in either of the share's sums.
   std::vector<PhaseBook> books_;
   bool superseded_ = false;
   bool fetches_ = false;

@@ -37,20 +37,22 @@ class ByteReader {
 
   std::size_t left() const { return static_cast<std::size_t>(end_ - next_); }
 
-  std::uint8_t byte() {
+  [[gnu::always_inline]] std::uint8_t byte() {
     if (next_ == end_) fail("it ends too early");
     return static_cast<std::uint8_t>(*next_++);
   }
-  std::uint64_t varint() {
-    std::uint64_t number = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
+  [[gnu::always_inline]] std::uint64_t varint() {
+    std::uint64_t number = byte();
+    if (number < 0x80) return number;
+    number &= 0x7f;
+    for (int shift = 7; shift < 64; shift += 7) {
       const std::uint8_t part = byte();
       number |= static_cast<std::uint64_t>(part & 0x7f) << shift;
       if (part < 0x80) return number;
     }
     fail("a number is too long");
   }
-  std::int64_t signed_varint() {
+  [[gnu::always_inline]] std::int64_t signed_varint() {
     const std::uint64_t number = varint();
     return static_cast<std::int64_t>(number >> 1 ^ (0 - (number & 1)));
   }

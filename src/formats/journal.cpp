@@ -287,7 +287,9 @@ std::optional<std::int64_t> JournalReader::find_attempt() const {
   return ahead.header_.attempt;
 }
 
-void JournalReader::read_event(ByteReader& in, EventBase& base) {
+// The reader is copied so that it can stay in registers: any byte stored might alias the original.
+[[gnu::flatten]] void JournalReader::read_event(ByteReader& source, EventBase& base) {
+  ByteReader in = source;
   const std::uint8_t tag = in.byte();
   const std::uint8_t kind = tag & 0x7f;
   Decoder::require(kind > 0 && kind < event_parts.size());
@@ -308,13 +310,16 @@ void JournalReader::read_event(ByteReader& in, EventBase& base) {
     const std::size_t count = in.length();
     Decoder::require(count <= key::first_extra + max_extras);
     if (items_.size() < count) items_.resize(count);
+    std::uint32_t highest = 0;
     for (Item& item : std::span(items_).first(count)) {
       read_item(in, base, item);
-      if (item.key >= names_.keys.size()) names_.keys.cover(item.key);
+      highest = std::max(highest, item.key);
     }
+    if (highest >= names_.keys.size()) names_.keys.cover(highest);
     event_.items = std::span(items_).first(count);
   }
   if ((parts & has_text) != 0) event_.text = in.text();
+  source = in;
   if (event_.kind >= Event::Kind::key_name) {
     Decoder::require(event_.number >= 0 && event_.number <= static_cast<int>(Reduce::last) &&
                      event_.text.size() <= max_name_bytes);

@@ -98,7 +98,7 @@ class JournalReader {
   bool next_frame();
   void read_header(std::string_view data);
   bool read_next_header();
-  void read_event(ByteReader& in, EventBase& base);
+  void read_event(ByteReader& source, EventBase& base);
   void report_damage(std::uint64_t offset);
 
   FrameReader frames_;

@@ -12,6 +12,12 @@ class Entry {
  public:
   // Returns false if the item failed or is not valid for its key.
   bool take(const Item& item) {
+    given_ |= 1U << item.key;
+    if (item.type == Item::Type::integer && item.integer >= 0) {  // Valid for every key.
+      counts_[item.key] = item.integer;
+      numbers_[item.key] = static_cast<double>(item.integer);
+      return true;
+    }
     bool valid = item.has_value();
     if (key::is_count(item.key)) {
       const auto count = as_count(item);
@@ -20,7 +26,6 @@ class Entry {
     }
     numbers_[item.key] = item.as_double();
     if (item.key == key::flops) valid &= std::isfinite(item.as_double()) && item.as_double() >= 0;
-    given_ |= 1U << item.key;
     if (!valid) failed_ |= 1U << item.key;
     return valid;
   }
@@ -177,11 +182,13 @@ void Tally::scale_weights(double factor) {
   }
 }
 
+// Member by member: zeroing the whole at once takes a string instruction that is slow to start.
 void Tally::clear() {
-  auto memory = std::move(extras);
-  memory.clear();
-  *this = {};
-  extras = std::move(memory);
+  for (const auto count : Work::counts) work.*count = {};
+  work.has_flops = per_token = false;
+  work.flops = loss = weight = nats = nat_bytes = Sum();
+  nonfinite = nonfinite_step = failed = 0;
+  extras.clear();
 }
 
 std::optional<double> Tally::mean_loss() const {

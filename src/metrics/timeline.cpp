@@ -142,8 +142,7 @@ void Timeline::await(const Completion& completion, Open* pause) {
 void Timeline::begin(const Event& event) {
   advance(event.time_ns);
   if (find(event.slot) != nullptr) end({.slot = event.slot, .time_ns = event.time_ns});
-  Open& phase = open_.emplace_back();
-  phase.slot = event.slot;
+  Open& phase = open_.emplace_back(event.slot);
   phase.span.name = event.name;
   phase.span.pause = event.flag;
   phase.span.in_pause = pauses_open_ > 0;

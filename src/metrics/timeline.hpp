@@ -95,7 +95,9 @@ class Timeline {
 
  private:
   struct Open {
-    std::uint8_t slot = 0;
+    explicit Open(std::uint8_t in_slot) : slot(in_slot) {}  // It leaves `tally`'s bytes unwritten.
+
+    std::uint8_t slot;
     Span span;
     std::int64_t host_begin_ns = 0;
     std::int64_t host_active_ns = 0;  // The timeline's members of these names, at its beginning.

@@ -20,13 +20,4 @@ std::optional<double> Work::known_flops() const {
   return flops.value();
 }
 
-std::optional<std::int64_t> as_count(const Item& item) {
-  if (item.type == Item::Type::integer && item.integer >= 0) return item.integer;
-  if (item.type == Item::Type::real && item.real >= 0 && item.real < 0x1p63 &&
-      item.real == std::floor(item.real)) {
-    return static_cast<std::int64_t>(item.real);
-  }
-  return std::nullopt;
-}
-
 }  // namespace stepwatch::detail

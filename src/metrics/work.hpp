@@ -41,6 +41,7 @@ struct Work {
   static Work unknown();
 
   void add(const Work& other) {
+#pragma GCC unroll 4
     for (const auto count : counts) (this->*count).add(other.*count);
     flops.add(other.flops);
     has_flops |= other.has_flops;
@@ -50,6 +51,13 @@ struct Work {
 };
 
 /// The value as a count: an integer that is not negative, or a double that is exactly one.
-std::optional<std::int64_t> as_count(const Item& item);
+inline std::optional<std::int64_t> as_count(const Item& item) {
+  if (item.type == Item::Type::integer && item.integer >= 0) return item.integer;
+  if (item.type == Item::Type::real && item.real >= 0 && item.real < 0x1p63 &&
+      item.real == std::floor(item.real)) {
+    return static_cast<std::int64_t>(item.real);
+  }
+  return std::nullopt;
+}
 
 }  // namespace stepwatch::detail

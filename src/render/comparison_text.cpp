@@ -14,7 +14,9 @@ namespace {
 constexpr std::array<std::string_view, 5> verdict_names = {"regression", "improvement", "same",
                                                            "inconclusive", "too_few_steps"};
 
-std::string signed_percent(double fraction) { return fmt::format("{:+.1f}%", 100 * fraction); }
+std::string signed_percent(double fraction) {
+  return fmt::format("{:+.1f}%", std::abs(fraction) < 0.0005 ? 0 : 100 * fraction);
+}
 
 std::string sentence_on(const Comparison& comparison) {
   const Change& change = comparison.slowdown;
