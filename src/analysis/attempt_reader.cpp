@@ -132,19 +132,18 @@ class RankReader final : Timeline::Listener {
 void add_silent_ranks(AttemptShare& share, const std::map<int, double>& last_heard) {
   const auto open = std::ranges::find(share.hangs, false, &Hang::recovered);
   if (open == share.hangs.end()) return;
-  const Hang waiting = *open;
+  const Hang alarm{.attempt = open->attempt,
+                   .step = open->step,
+                   .begin_unix_s = open->begin_unix_s,
+                   .length_s = open->length_s,
+                   .silent = true};
   std::set<int> alarmed;
   for (const Hang& hang : share.hangs) {
     if (!hang.recovered) alarmed.insert(hang.rank);
   }
   for (const auto& [rank, unix_s] : last_heard) {
-    if (alarmed.contains(rank) || unix_s > waiting.begin_unix_s + waiting.length_s / 2) continue;
-    share.hangs.push_back({.attempt = waiting.attempt,
-                           .rank = rank,
-                           .step = waiting.step,
-                           .begin_unix_s = waiting.begin_unix_s,
-                           .length_s = waiting.length_s,
-                           .silent = true});
+    if (alarmed.contains(rank) || unix_s > alarm.begin_unix_s + alarm.length_s / 2) continue;
+    share.hangs.emplace_back(alarm).rank = rank;
   }
 }
 

@@ -193,7 +193,7 @@ Grid GridBuilder::finish(std::map<std::string, Series>& curves) {
   }
   grid.rank_steps = std::move(rank_steps_);
   grid.first_bin_step = first_bin_step_.value_or(0);
-  grid.steps_per_bin = std::int64_t{1} << bin_shift_;
+  grid.steps_per_bin = static_cast<std::int64_t>(std::uint64_t{1} << bin_shift_);
   sums_ = {};
   return grid;
 }

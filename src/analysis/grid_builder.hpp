@@ -78,7 +78,7 @@ class GridBuilder {
   std::map<std::int32_t, Job> jobs_;
   std::int32_t attempt_ = 0;
   std::optional<std::int64_t> first_bin_step_;
-  int bin_shift_ = 0;
+  unsigned bin_shift_ = 0;
   bool several_ranks_ = false;
 
   // Of the last sample.

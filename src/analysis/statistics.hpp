@@ -28,7 +28,7 @@ std::vector<double> sample_of(std::size_t count, const auto& value) {
   std::vector<double> values;
   values.reserve(count / stride);
   for (std::size_t i = 0; i < count / stride; ++i) {
-    values.push_back(value(i * stride + (i * 0x9e3779b97f4a7c15 >> 40) % stride));
+    values.push_back(value(i * stride + (i * 0x9e3779b97f4a7c15U >> 40U) % stride));
   }
   return values;
 }

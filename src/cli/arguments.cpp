@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/commands.hpp"
+#include "cli/console.hpp"
 #include "stepwatch/version.hpp"
 
 namespace stepwatch::detail {
@@ -134,6 +135,8 @@ int run_command_line(int argc, const char* const* argv, const Output& output) {
     return ExitStatus::fine;
   } catch (const CLI::ParseError& error) {
     output.warn(std::string(error.what()) + "; see stepwatch --help");
+  } catch (const OutputClosed&) {
+    return ExitStatus::fine;
   } catch (const std::exception& error) {
     output.warn(error.what());
   }

@@ -6,7 +6,7 @@
 namespace stepwatch::detail {
 
 /// Thrown when the reader of standard output has gone, as `head` does. It is no error.
-struct OutputClosed {};
+struct OutputClosed : std::exception {};
 
 /// Standard output's size now, or the default if it is no terminal.
 Screen current_screen();

@@ -12,7 +12,7 @@ std::string Screen::paint(std::string_view code, std::string_view text) const {
 }
 
 std::size_t text_width(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0U) != 0x80U; });
 }
 
 std::string clipped(std::string_view text, std::size_t width) {
