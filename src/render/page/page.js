@@ -155,7 +155,7 @@ function drawHeat(svg, key, heat, layer) {
 
   // The scale ends below the rare highest cells, which would leave all others pale.
   const known = layer.cells.filter((cell) => cell !== null).sort((a, b) => a - b);
-  const high = known[Math.ceil((known.length - 1) * (1 - 0.25 / rows))] || known.at(-1) || 1;
+  const high = known[Math.ceil((known.length - 1) * (1 - 0.25 / Math.max(rows, 10)))] || known.at(-1) || 1;
   const low = Math.min(known[0], high * 0.8);
   key.replaceChildren(spell(low, layer.unit, 3));
   add(key, "i", { class: "scale" });
