@@ -92,7 +92,10 @@ TEST(Findings, EachLastingChangeIsOneShift) {
   const auto shifts = [](const auto& extra_s) {
     return gist(findings_of_rank([&](ScriptedRank& rank, int step) { rank.pass(extra_s(step)); }));
   };
-  EXPECT_EQ(shifts([](int step) { return 0.08 * (step / 70); }), "shift at 70; shift at 140");
+  EXPECT_EQ(shifts([](int step) { return step < 70    ? 0
+                                         : step < 140 ? 0.08
+                                                      : 0.16; }),
+            "shift at 70; shift at 140");
   EXPECT_EQ(shifts([](int step) { return step >= 50 && step < 90 ? 0.1 : 0; }), "shift at 50");
   EXPECT_EQ(shifts([](int step) { return step < 60 ? 0.1 : 0; }), "shift at 60");
   EXPECT_EQ(shifts([](int step) { return step >= 50 && step < 65 ? 0 : 0.02; }), "");
