@@ -26,7 +26,9 @@ struct Stretch {
     for (const Row& row : rows()) count += row.steps;
     return count;
   }
-  bool is_enough() const { return last - first >= fewest_rows && steps() >= Comparison::fewest_steps; }
+  bool is_enough() const {
+    return last - first >= fewest_rows && steps() >= Comparison::fewest_steps;
+  }
 };
 
 Stretch between(const Grid& grid, std::int64_t first_step, std::int64_t last_step) {
@@ -38,7 +40,8 @@ Stretch between(const Grid& grid, std::int64_t first_step, std::int64_t last_ste
 
 // The steps that both have, if those are most of the shorter run; else all.
 std::pair<Stretch, Stretch> stretches_of(const Grid& base, const Grid& next) {
-  const std::pair<Stretch, Stretch> whole{{&base, 0, base.rows.size()}, {&next, 0, next.rows.size()}};
+  const std::pair<Stretch, Stretch> whole{{&base, 0, base.rows.size()},
+                                          {&next, 0, next.rows.size()}};
   if (base.rows.empty() || next.rows.empty()) return whole;
   const std::int64_t first = std::max(base.rows.front().step, next.rows.front().step);
   const std::int64_t last = std::min(base.rows.back().step, next.rows.back().step);
@@ -99,7 +102,8 @@ Change change_of(const Batches& base, const Batches& next, Part over, Part under
   }
   // Batches that still resemble their neighbours count as fewer.
   const auto batches = static_cast<double>(count);
-  const double correlation = squares > 0 ? std::clamp(products / squares + 1 / batches, 0.0, 0.8) : 0;
+  const double correlation =
+      squares > 0 ? std::clamp(products / squares + 1 / batches, 0.0, 0.8) : 0;
   const double inflation = (1 + correlation) / (1 - correlation);
   const double margin = t_quantile(std::max(batches / inflation - 1, 3.0)) *
                             std::sqrt(squares * inflation * batches / (batches - 1)) +
@@ -145,7 +149,8 @@ void explain_change(Comparison& result, const RunTable& base, const RunTable& ne
                                  next.across_ranks().find_phase(column.name))) {
         continue;
       }
-      const double part_s = mean_top(next, compared.second, column) - mean_top(base, compared.first, column);
+      const double part_s =
+          mean_top(next, compared.second, column) - mean_top(base, compared.first, column);
       const bool waits = table->ranks > 1 && (column.name == "sync" || column.name == "backward");
       const std::pair<bool, double> merit{!waits, part_s / change_s};
       if (merit.second < 0.5 || merit <= best) continue;
@@ -161,7 +166,8 @@ void explain_change(Comparison& result, const RunTable& base, const RunTable& ne
 Comparison compare(const RunTable& base, const RunTable& next, double threshold) {
   const auto compared = stretches_of(base.by_step, next.by_step);
   const auto& [left, right] = compared;
-  Comparison result{.threshold = threshold, .base_steps = left.steps(), .next_steps = right.steps()};
+  Comparison result{
+      .threshold = threshold, .base_steps = left.steps(), .next_steps = right.steps()};
   if (!left.is_enough() || !right.is_enough()) return result;
   const std::size_t rows = std::min(left.rows().size(), right.rows().size());
   const std::size_t count = std::clamp<std::size_t>(rows / 5, 5, most_batches);

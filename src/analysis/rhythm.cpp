@@ -125,19 +125,22 @@ Rhythm try_period(std::span<const Row> rows, std::span<const double> values, std
 
 // A stall once an epoch falls between a log's lines, and one on a timer between steps, so their
 // beats wander. Chance would not space so many so evenly.
-Rhythm wandering_rhythm(std::span<const Row> rows, const std::vector<double>& values, double level) {
+Rhythm wandering_rhythm(std::span<const Row> rows, const std::vector<double>& values,
+                        double level) {
   Rhythm rhythm;
   std::vector<double> gaps;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (values[i] <= std::max<double>(level, rows[i].uncertainty_s)) continue;
-    if (!rhythm.rows.empty()) gaps.push_back(static_cast<double>(rows[i].step - rows[rhythm.rows.back()].step));
+    if (!rhythm.rows.empty())
+      gaps.push_back(static_cast<double>(rows[i].step - rows[rhythm.rows.back()].step));
     rhythm.rows.push_back(i);
     rhythm.excess.push_back(values[i]);
   }
   const double usual = median(gaps);
   const double stride = rows[rows.size() / 2].over_steps(1);
   const std::size_t all = gaps.size();
-  std::erase_if(gaps, [&](double gap) { return std::abs(gap - usual) > std::max(usual / 10, stride); });
+  std::erase_if(gaps,
+                [&](double gap) { return std::abs(gap - usual) > std::max(usual / 10, stride); });
   if (gaps.size() < 2 * fewest_beats || 5 * gaps.size() < 4 * all || usual < 8 * stride) return {};
   rhythm.period = std::llround(sum_of(gaps) / static_cast<double>(gaps.size()));
   rhythm.usual_excess = median(rhythm.excess);
