@@ -103,9 +103,7 @@ def compare(targets: Targets, host_work_s: float, rounds: int) -> None:
             results[name].append(methods[name]())
 
     bare = [truth for truth, _ in results.pop("no telemetry")]
-    print(
-        f"{1e3 * host_work_s:g} ms of host work; a step takes {1e3 * statistics.median(bare):.1f} ms"
-    )
+    print(f"{1e3 * host_work_s:g} ms of host work; {1e3 * statistics.median(bare):.1f} ms a step")
     for name, found in results.items():
         error = statistics.median(100 * abs(told / truth - 1) for truth, told in found)
         slower = [100 * (truth / base - 1) for (truth, _), base in zip(found, bare, strict=True)]

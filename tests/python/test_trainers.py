@@ -4,31 +4,22 @@ A fetch takes 1 s, a forward pass 2 s, a validation batch 50 s and a checkpoint 
 micro-batches with unequal numbers of tokens.
 """
 
-import importlib.util
 import json
 import pickle
-import sys
-import types
 from collections.abc import Iterator
 
 import lightning
 import pytest
 import torch
+import torchtnt.framework as tnt
 import transformers
 from torch.utils.data import DataLoader
+from torchtnt.framework.callbacks.dcp_saver import DistributedCheckpointSaver
 
 import stepwatch
 import stepwatch.lightning
-import stepwatch.transformers
-
-# torchtnt imports this for a fallback that it never reaches, and setuptools no longer has it.
-if "pkg_resources" not in sys.modules and not importlib.util.find_spec("pkg_resources"):
-    sys.modules["pkg_resources"] = types.ModuleType("pkg_resources")
-
-import torchtnt.framework as tnt
-from torchtnt.framework.callbacks.dcp_saver import DistributedCheckpointSaver
-
 import stepwatch.torchtnt
+import stepwatch.transformers
 
 LENGTHS = [3, 8, 4, 7, 5, 8, 2, 6]
 
