@@ -160,7 +160,8 @@ std::shared_ptr<Pending> make_pending(nb::handle source) {
 
 decltype(Options::fence) make_fence(nb::handle fence) {
   if (fence.is_none()) return nullptr;
-  return [function = share(fence)] { return make_pending(call_plainly(function, nullptr)); };
+  return
+      [function = share(fence)] { return make_pending(call_plainly(function, nullptr, {}, true)); };
 }
 
 decltype(Options::device_memory) make_memory_probe(nb::handle probe) {

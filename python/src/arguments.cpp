@@ -70,6 +70,8 @@ void Arguments::take(std::string_view name, nb::handle object, int depth) {
   if (plain) {
     value_at(target) = value_of(object);
   } else {
+    if (logged_ && nb::hasattr(object, "done") && !nb::bool_(object.attr("done")()))
+      detail::refuse_running_future(name);
     later_.push_back({target, name, nb::borrow(object)});
   }
 }

@@ -41,6 +41,12 @@ class Unlocked {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
+int raise_again(void* error) {
+  const nb::object owned = nb::steal(static_cast<PyObject*>(error));
+  PyErr_SetObject(owned.type().ptr(), owned.ptr());
+  return -1;
+}
+
 void set_error(PyObject* type, const std::exception& error) {
   PyErr_SetString(type, detail::printable(error.what()).c_str());
 }
@@ -76,12 +82,15 @@ nb::object call(nb::handle function, std::initializer_list<nb::handle> arguments
 }
 
 nb::object call_plainly(const Shared& object, const char* name,
-                        std::initializer_list<nb::handle> arguments) {
+                        std::initializer_list<nb::handle> arguments, bool on_trainer) {
   try {
     const nb::handle target(object.get());
     return call(name != nullptr ? nb::getattr(target, name) : nb::borrow(target), arguments);
   } catch (const nb::python_error& error) {
-    if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+    if (!error.matches(PyExc_Exception) && on_trainer) {
+      Py_AddPendingCall(raise_again, nb::handle(error.value()).inc_ref().ptr());
+      return nb::none();
+    }
     const nb::object text = nb::steal(PyObject_Str(error.value().ptr()));
     const char* cause = text.is_valid() ? PyUnicode_AsUTF8(text.ptr()) : nullptr;
     PyErr_Clear();

@@ -35,9 +35,11 @@ Shared share(nb::handle object);
 nb::object call(nb::handle function, std::initializer_list<nb::handle> arguments = {});
 
 /// Calls a method, or with a null `name` the object itself, for code that knows nothing of Python.
-/// An exception comes back as std::runtime_error, and Ctrl-C is passed on to the trainer.
+/// An exception comes back as std::runtime_error.
+/// `on_trainer`: a signal handler's KeyboardInterrupt or SystemExit is not the callee's fault. It
+/// is raised again once the native call has returned, and the result is None.
 nb::object call_plainly(const Shared& object, const char* name,
-                        std::initializer_list<nb::handle> arguments = {});
+                        std::initializer_list<nb::handle> arguments = {}, bool on_trainer = false);
 
 /// Sets Python's error for the C++ exception being handled.
 void raise_current();

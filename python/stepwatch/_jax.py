@@ -28,6 +28,10 @@ def _stepwatch_wait(values: list[jax.Array], waits: list[jax.Array]) -> Any:
     return _stepwatch_copy(*values) or (jax.numpy.zeros((), bool),)
 
 
+def _copy(values: list[jax.Array], waits: list[jax.Array]) -> Any:
+    return _stepwatch_wait(values, waits) if waits else _stepwatch_copy(*values)
+
+
 def _check(name: str, array: jax.Array) -> None:
     check_size(name, array.size)
     if not any(jax.numpy.issubdtype(array.dtype, kind) for kind in (np.floating, np.integer, bool)):
@@ -48,7 +52,11 @@ class _Copies:
 
     def __init__(self, values: list[jax.Array], waits: list[jax.Array]) -> None:
         # This comes first: it raises for a deleted array, on which is_ready() can crash.
-        self._arrays = _stepwatch_wait(values, waits) if waits else _stepwatch_copy(*values)
+        if jax.sharding.get_abstract_mesh().empty:
+            self._arrays = _copy(values, waits)
+        else:  # The trainer's mesh would refuse a computation on one device.
+            with jax.set_mesh(None):
+                self._arrays = _copy(values, waits)
         # Polling could only bound the time of work that was done before it was handed over.
         self._was_ready = True
         for array in values + waits:

@@ -41,18 +41,21 @@ class _CompileTimer:
 class _Elsewhere:
     """A copy on a device without CUDA's events, such as MPS, read on the completion thread."""
 
-    def __init__(self, tensor: torch.Tensor) -> None:
+    def __init__(self, tensor: torch.Tensor, now_ns: Callable[[], int]) -> None:
         self._copy = tensor.detach().flatten()[:1].clone()
+        self._now_ns = now_ns
+        self._done_at: int | None = None
 
     def ready(self) -> bool:
         self._copy = self._copy.cpu()
+        self._done_at = self._done_at or self._now_ns()
         return True
 
     def value(self, index: int) -> float:
         return self._copy.item()
 
-    def ready_at(self) -> None:
-        return None
+    def ready_at(self) -> int | None:
+        return self._done_at
 
 
 class _Collective:
@@ -106,6 +109,7 @@ def _local_part(name: str, tensor: Any) -> Any:
 class TorchValues:
     def __init__(self, clock: _core.Clock | None, use: Callable[[Device | None], None]) -> None:
         self._clock = clock
+        self._now_ns = clock.now_ns if clock else _core.steady_ns
         self._use = use
         self._cuda: dict[int, CudaValues] = {}
         self._main: CudaValues | None = None  # Where the values come from.
@@ -128,7 +132,9 @@ class TorchValues:
                 results.append(self._convert_one(tensor))
         # An event on the stream covers all that was queued before it, so no tensor is kept.
         waited = {t.get_device() for t in waits if t.is_cuda}
-        awaited += [_Elsewhere(t) for t in waits if not (t.is_cuda or t.is_cpu or t.is_meta)]
+        awaited += [
+            _Elsewhere(t, self._now_ns) for t in waits if not (t.is_cuda or t.is_cpu or t.is_meta)
+        ]
         for index in sorted(waited | on_cuda.keys()):
             values = on_cuda.get(index, {})
             adapted, last = self._on_device(index).take(list(values.values()))
@@ -146,10 +152,9 @@ class TorchValues:
             tensor = tensor.trigger_wait()  # Makes the stream wait, not the host.
         return tensor
 
-    @staticmethod
-    def _convert_one(tensor: Any) -> Adapted:
+    def _convert_one(self, tensor: Any) -> Adapted:
         if not tensor.is_cpu:
-            return _Elsewhere(tensor), 0
+            return _Elsewhere(tensor, self._now_ns), 0
         if getattr(tensor, "completed", True):
             number: float = tensor.item()
             return number

@@ -20,15 +20,13 @@ class _ForwardHooks:
             self._handles.append(module.register_forward_pre_hook(self._begin))
             self._handles.append(module.register_forward_hook(self._end, always_call=True))
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _begin(self, *_: Any) -> None:
-        if self._run is not None:
+        if not torch.compiler.is_compiling() and self._run is not None:
             with contextlib.suppress(RuntimeError):  # The model may outlive the run.
                 self._open.append(self._run.phase("forward").begin())
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _end(self, *_: Any) -> None:
-        if self._open:
+        if not torch.compiler.is_compiling() and self._open:
             self._open.pop().end()
 
     def remove(self) -> None:
@@ -44,6 +42,7 @@ def time_forward(run: Run, module: torch.nn.Module) -> _ForwardHooks:
     """Records each forward pass of `module` as the phase "forward", until `.remove()`.
 
     It shows which rank's device is slow. Hook the module inside DistributedDataParallel, whose own
-    forward pass waits for the other ranks.
+    forward pass waits for the other ranks. Inside compiled code the hooks do nothing, so hook what
+    torch.compile returned.
     """
     return _ForwardHooks(run, module)

@@ -14,6 +14,12 @@ constexpr std::size_t max_board_bytes = 1 << 20;
 constexpr std::size_t max_posted_answers = 16'384;
 constexpr std::size_t max_remembered_topics = 1'024;
 
+bool is_inside(const RankStatus& status, const Topic& topic) {
+  return std::ranges::any_of(status.phases, [&](const Topic& visit) {
+    return visit.position == topic.position && visit.phase == topic.phase;
+  });
+}
+
 std::string list_of_ranks(const std::vector<int>& ranks) {
   constexpr std::size_t shown = 8;
   std::string text = ranks.size() == 1 ? "rank " : "ranks ";
@@ -41,7 +47,7 @@ bool Hub::admit(const Note& note, RealTime now) {
   Member& member = members_[note.rank];
   if (note.board_id != board_.id) {
     if (member.joined && note.nonce != member.note.nonce) {
-      member.note.left = true;  // Its process has gone on to another run.
+      member.note.left = member.reopened = true;
     } else if (!member.joined && note.board_id == 0 && !note.left) {
       member.newcomer = note.nonce;
       member.heard_at = now;
@@ -127,14 +133,17 @@ Hub::Standing Hub::standing(int rank, const Topic& topic, const Gathering& gathe
   const Note& note = member.note;
   if (member.excluded) return Standing::absent;
   if (topic.kind == Summary::Kind::phase) {
-    if (note.final_totals || note.status.step > topic.position) return Standing::stayed_out;
+    const bool inside = is_inside(note.status, topic);
+    if (note.final_totals || (note.status.host_step > topic.position && !inside))
+      return Standing::stayed_out;
     if (member.absent()) return Standing::absent;
     // A rank that sits idle at the phase's step may be about to enter it, or may be waiting for
     // those that did. Only time tells, and less of it is given while a trainer waits.
     const auto length = std::chrono::nanoseconds(gathering.summaries.begin()->second.train_ns);
     const auto idle = now - std::max(gathering.since - length, member.changed_at);
     const auto grace = waiting_ ? std::min(timeout_ / 2, real_duration(5)) : timeout_;
-    const bool sits_idle = member.joined && note.status.step == topic.position && !note.status.busy;
+    const bool sits_idle =
+        member.joined && note.status.step == topic.position && !note.status.paused && !inside;
     return sits_idle && idle >= grace ? Standing::stayed_out : Standing::awaited;
   }
   const bool passed =
@@ -143,24 +152,37 @@ Hub::Standing Hub::standing(int rank, const Topic& topic, const Gathering& gathe
           : (note.final_totals && note.status.step >= topic.position) ||
                 std::ranges::count(note.partials, topic.position, &Note::Partial::step) > 0;
   if (passed) return Standing::absent;
+  if (member.reopened) return Standing::absent;  // It may be training on, unheard.
   if (note.final_totals) return Standing::ended;
   return member.absent() ? Standing::absent : Standing::awaited;
 }
 
-bool Hub::overdue(const Topic& topic, const Gathering& gathering, RealTime now) const {
-  const auto age = now - gathering.since;
-  if (topic.kind == Summary::Kind::interval) return age >= timeout_;
-  // The caller of `result` or `state_dict` must have the answer before its own time runs out.
-  if (waiting_ || topic.kind == Summary::Kind::partial) return age >= timeout_ * 3 / 4;
-  const auto still_at_work = [&](const Member& member) {
+// A healthy rank is not late while it is in a pause or in the phase itself, nor when all those
+// that have reported have closed: it may be writing the final checkpoint.
+bool Hub::excused(const Topic& topic, const Gathering& gathering, RealTime now) const {
+  if (topic.kind == Summary::Kind::partial) return false;
+  const bool only_closed = topic.kind == Summary::Kind::interval &&
+                           std::ranges::all_of(gathering.summaries, [&](const auto& entry) {
+                             return members_[entry.first].note.final_totals.has_value();
+                           });
+  return std::ranges::any_of(members_, [&](const Member& member) {
     const RankStatus& status = member.note.status;
-    return status.paused && !status.hang && status.step == topic.position &&
-           now - member.heard_at < timeout_ && !gathering.summaries.contains(member.note.rank);
-  };
-  return age >= timeout_ && std::ranges::none_of(members_, still_at_work);
+    return (only_closed || status.paused || is_inside(status, topic)) && member.joined &&
+           !status.hang && now - member.heard_at < timeout_ &&
+           standing(member.note.rank, topic, gathering, now) == Standing::awaited;
+  });
 }
 
-bool Hub::try_answer(const Topic& topic, const Gathering& gathering, RealTime now, bool final) {
+bool Hub::overdue(const Topic& topic, const Gathering& gathering, RealTime now) const {
+  // The caller of `result` or `state_dict` should have the answer before its own time runs out.
+  const bool awaited =
+      topic.kind == Summary::Kind::partial || (topic.kind == Summary::Kind::phase && waiting_);
+  return now - std::max(gathering.since, gathering.excused_at) >=
+         (awaited ? timeout_ * 3 / 4 : timeout_);
+}
+
+bool Hub::try_answer(const Topic& topic, Gathering& gathering, RealTime now, bool final) {
+  if (excused(topic, gathering, now)) gathering.excused_at = now;
   const bool give_up = final || overdue(topic, gathering, now);
   std::vector<const Summary*> ranks;
   std::vector<const Totals*> ended;
@@ -248,7 +270,7 @@ void Hub::settle(RealTime now, bool final) {
   bool interval_waits = false;
   bool phase_waits = false;
   for (const auto entry : open) {
-    const auto& [topic, gathering] = *entry;
+    auto& [topic, gathering] = *entry;
     const bool interval = topic.kind == Summary::Kind::interval;
     if (interval && interval_waits) continue;
     if (try_answer(topic, gathering, now, final)) {

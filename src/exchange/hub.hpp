@@ -52,6 +52,7 @@ class Hub {
     bool joined = false;
     bool excluded = false;  // Its options differ.
     bool missing = false;   // It timed out, and is not waited for until it sends again.
+    bool reopened = false;  // Its process has gone on to another run.
     bool told_missing = false;
     std::int64_t next_summary = 0;
     std::int64_t next_interval = 0;  // It has sent or passed all before this one.
@@ -63,6 +64,7 @@ class Hub {
   struct Gathering {
     std::map<int, Summary> summaries;
     RealTime since;
+    RealTime excused_at{};  // The last time that an awaited rank had good reason to be late.
   };
   struct Posted {
     Board::Answer answer;
@@ -74,8 +76,9 @@ class Hub {
   void take_summary(Member& member, std::string_view bytes, RealTime now);
   void take_partials(const Member& member);
   Standing standing(int rank, const Topic& topic, const Gathering& gathering, RealTime now) const;
+  bool excused(const Topic& topic, const Gathering& gathering, RealTime now) const;
   bool overdue(const Topic& topic, const Gathering& gathering, RealTime now) const;
-  bool try_answer(const Topic& topic, const Gathering& gathering, RealTime now, bool final);
+  bool try_answer(const Topic& topic, Gathering& gathering, RealTime now, bool final);
   void tell_missing(const std::vector<int>& ranks, std::int64_t step);
   void tell_findings(const Gathering& gathering);
   void retire_answers(RealTime now);

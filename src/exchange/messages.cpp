@@ -16,7 +16,7 @@ void fields(auto& archive, Hang& hang) {
 }
 
 void fields(auto& archive, RankStatus& status) {
-  archive(status.step, status.paused, status.busy, status.hang);
+  archive(status.step, status.host_step, status.paused, status.phases, status.hang);
 }
 
 void fields(auto& archive, Note::Partial& partial) { archive(partial.step, partial.summary); }

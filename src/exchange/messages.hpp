@@ -40,9 +40,10 @@ struct Hang {
 };
 
 struct RankStatus {
-  std::int64_t step = 0;  ///< The last finished one.
-  bool paused = false;    ///< It is inside a pausing phase.
-  bool busy = false;      ///< It is paused, or has values in flight.
+  std::int64_t step = 0;        ///< The last finished one.
+  std::int64_t host_step = 0;   ///< The last one called.
+  bool paused = false;          ///< It is inside a pausing phase.
+  std::vector<Topic> phases{};  ///< Those that are open or wait for values, with ordinal 0.
   std::optional<Hang> hang{};
 
   bool operator==(const RankStatus&) const = default;

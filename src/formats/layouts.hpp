@@ -54,8 +54,9 @@ void fields(auto& archive, Summary& summary) {
           summary.tally, summary.train_ns, summary.devices);
   if (summary.kind == Summary::Kind::phase) return archive.phase(summary.phase);
   archive(summary.dropped, summary.gapped, summary.totals, summary.timed_steps, summary.timed_work,
-          summary.pause_ns, summary.worst_ns, summary.wait_ns, summary.stall_ns, summary.warmup_ns,
-          summary.gc_ns, summary.compile_ns, summary.phases, summary.peak_flops);
+          summary.pause_ns, summary.prior_pause_ns, summary.worst_ns, summary.wait_ns,
+          summary.stall_ns, summary.warmup_ns, summary.gc_ns, summary.compile_ns, summary.phases,
+          summary.peak_flops);
   for (auto& size : summary.memory_bytes) archive(size);
 }
 

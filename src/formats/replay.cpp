@@ -194,11 +194,19 @@ void read_records(const std::filesystem::path& dir, const Warn& warn,
 
 SavedState state_from_journals(const std::filesystem::path& dir, std::int64_t step) {
   const std::vector<Attempt> attempts = list_attempts(dir, {});
+  std::optional<SavedState> latest;
   for (const Attempt& attempt : attempts | std::views::reverse) {
     if (attempt.journals.front().header.setup.rank != 0) continue;
-    if (auto state = state_in(attempt, step)) return std::move(*state);
+    auto state = state_in(attempt, step);
+    if (!state) continue;
+    // An attempt that began at this step has its totals, and an earlier one its histories.
+    if (latest)
+      latest->histories = std::move(state->histories);
+    else
+      latest = std::move(state);
+    if (!latest->histories.empty()) break;
   }
-  return {.resume = Resume::unknown(step)};
+  return latest ? std::move(*latest) : SavedState{.resume = Resume::unknown(step)};
 }
 
 }  // namespace stepwatch::detail

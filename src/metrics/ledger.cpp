@@ -26,9 +26,13 @@ Summary Ledger::partial() const {
 }
 
 void Ledger::restore(const Histories& earlier) {
-  for (const auto& [name, history] : earlier) {
-    History& mine = histories_[name];
-    for (const auto& point : std::exchange(mine, history).points) mine.push(point);
+  if (!own_histories_) own_histories_ = histories_;
+  for (auto& [name, history] : histories_) history = {};
+  for (const Histories* part : {&earlier, &std::as_const(*own_histories_)}) {
+    for (const auto& [name, history] : *part) {
+      History& joined = histories_[name];
+      for (const auto& point : history.points) joined.push(point);
+    }
   }
 }
 
@@ -39,6 +43,7 @@ void Ledger::on_step(const Step& step) {
   }
   reach(step.number, step.end_ns);
   entered_.clear();
+  last_pause_ns_ = step.pause_ns;
   if (step.kind == Step::Kind::dropped) {
     add_dropped(step);
   } else {
@@ -119,6 +124,7 @@ void Ledger::end_interval() {
   if (open_.tally.nonfinite == 0) nonfinite_lately_.erase("");
   has_steps_ = false;
   ++open_.ordinal;
+  open_.prior_pause_ns = last_pause_ns_;
   open_.steps = open_.dropped = open_.timed_steps = 0;
   open_.train_ns = open_.pause_ns = open_.worst_ns = open_.stall_ns = 0;
   open_.gapped = false;

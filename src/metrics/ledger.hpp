@@ -41,13 +41,14 @@ class Ledger final : Timeline::Listener {
   /// The user has already been told that a value failed.
   void skip_failure_warning() { failure_told_ = true; }
   Timeline& timeline() { return timeline_; }
+  const Timeline& timeline() const { return timeline_; }
 
   /// The open interval and the totals, as of the last finished step.
   Summary partial() const;
   const Totals& totals() const { return open_.totals; }
   void set_totals(const Totals& totals) { open_.totals = totals; }
   const Histories& histories() const { return histories_; }
-  /// Puts an earlier attempt's histories before this one's.
+  /// Puts an earlier attempt's histories before this one's, in place of any put there before.
   void restore(const Histories& earlier);
 
  private:
@@ -71,7 +72,9 @@ class Ledger final : Timeline::Listener {
   Summary open_;
   bool has_steps_ = false;  // The open interval has, recorded or dropped.
   std::int64_t drift_ns_ = 0;
+  std::int64_t last_pause_ns_ = 0;
   Histories histories_;
+  std::optional<Histories> own_histories_;  // As they were before the first restore.
   History* step_history_;
   std::vector<History*> phase_histories_;          // By id; a cache.
   std::map<std::uint32_t, std::int64_t> entered_;  // Records of each phase since the last step.

@@ -54,6 +54,22 @@ class PooledWork {
   Work work_;
 };
 
+// When one rank pauses just before it ends an interval, the others have already ended theirs, and
+// wait for it in the next one. That wait is taken out of their wall time, as far as they are ahead.
+std::int64_t longest_wall_ns(const Group& group) {
+  const auto wall_ns = [](const Summary* rank) { return rank->train_ns + rank->pause_ns; };
+  const auto start_ns = [&](const Summary* rank) { return rank->totals.wall_ns - wall_ns(rank); };
+  const std::int64_t latest_start_ns = start_ns(std::ranges::max(group.ranks, {}, start_ns));
+  const std::int64_t prior_pause_ns =
+      std::ranges::max(group.ranks, {}, &Summary::prior_pause_ns)->prior_pause_ns;
+  std::int64_t longest_ns = 0;
+  for (const Summary* rank : group.ranks) {
+    longest_ns = std::max(
+        longest_ns, wall_ns(rank) - std::min(latest_start_ns - start_ns(rank), prior_pause_ns));
+  }
+  return longest_ns;
+}
+
 void pool_totals(Pool& out, const Group& group, const Job& job, const Resume& base) {
   PooledWork work(job);
   std::int64_t wall_ns = 0;
@@ -89,7 +105,6 @@ Pool pool(const Group& group, const Job& job, const Resume& base) {
     out.timed_steps = std::max(out.timed_steps, rank->timed_steps);
     out.unix_ns = std::max(out.unix_ns, rank->unix_ns);
     out.dropped += rank->dropped;
-    out.wall_ns = std::max(out.wall_ns, rank->train_ns + rank->pause_ns);
     pause_ns = std::max(pause_ns, rank->pause_ns);
     out.worst_ns = std::max(out.worst_ns, rank->worst_ns);
     out.devices += rank->devices;
@@ -97,6 +112,7 @@ Pool pool(const Group& group, const Job& job, const Resume& base) {
     if (!rank->peak_flops) out.peak_flops.reset();
     if (out.peak_flops) *out.peak_flops += *rank->peak_flops * static_cast<double>(rank->devices);
   }
+  out.wall_ns = longest_wall_ns(group);
   out.train_ns = out.wall_ns - pause_ns;
   out.tally.work = work.result(group.complete);
   out.timed_work = timed_work.result(group.complete);

@@ -42,6 +42,7 @@ struct Summary {
   Work timed_work;
   std::int64_t train_ns = 0;
   std::int64_t pause_ns = 0;
+  std::int64_t prior_pause_ns = 0;  ///< In the last step before this interval.
   std::int64_t worst_ns = 0;
   std::optional<std::int64_t> wait_ns;  ///< Absent until the first fetch.
   std::int64_t stall_ns = 0;

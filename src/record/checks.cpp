@@ -51,6 +51,11 @@ void check_name(std::string_view what, std::string_view name) {
   }
 }
 
+void refuse_running_future(std::string_view name) {
+  refuse("the value '" + printable(name) +
+         "' is a future that is not done; log its result once it is, with step=");
+}
+
 void check_rate(std::string_view name, std::optional<double> rate) {
   if (rate && !(std::isfinite(*rate) && *rate >= 0)) {
     refuse(std::string(name) + " must be a finite number that is not negative");

@@ -20,6 +20,9 @@ void settle_options(Options& options);
 /// `what` is "the value" or "the phase".
 void check_name(std::string_view what, std::string_view name);
 
+/// Values are taken in order, so a slow one given to `log` would hold up every step behind it.
+[[noreturn]] void refuse_running_future(std::string_view name);
+
 void check_rate(std::string_view name, std::optional<double> rate);
 
 }  // namespace stepwatch::detail

@@ -101,7 +101,7 @@ Engine::Engine(const Options& options, Hooks hooks)
   if (parts_.courier)
     other_threads_.emplace_back("sw-exchange", [part = parts_.courier] { part->run(); });
   for (const auto& outlet : parts_.outlets)
-    other_threads_.emplace_back("sw-sink", [outlet] { outlet->run(); });
+    sink_threads_.emplace_back("sw-sink", [outlet] { outlet->run(); });
 }
 
 void Engine::refuse_closed(const char* call) {
@@ -213,6 +213,9 @@ std::optional<Record> Engine::result(std::int64_t ticket) {
   if (inert() || ticket == 0) return std::nullopt;
   const Publisher& publisher = worker_->publisher();
   if (!closed_ && !publisher.result(ticket) && !publisher.forgotten(ticket)) {
+    // The wait for other ranks is no part of the next step.
+    std::optional<std::uint8_t> pause;
+    if (parts_.courier) failure_of([&] { pause = producer_.begin("wait_for_ranks", true); });
     const std::int64_t pending = parts_.completer->submitted();
     waiting([&](Waiter& waiter) {
       const auto arrived = [&] { return publisher.result(ticket) != nullptr; };
@@ -221,6 +224,7 @@ std::optional<Record> Engine::result(std::int64_t ticket) {
       worker_->request_pass();
       waiter.until(0, [&] { return arrived() || worker_->cut_off(); });
     });
+    if (pause && !closed_) producer_.end(*pause, false);
   }
   if (const auto record = publisher.result(ticket)) return *record;
   warn_(
@@ -264,6 +268,7 @@ void Engine::close() {
   const std::int64_t pending = parts_.completer->submitted();
   waiting([&](Waiter& waiter) { stop_threads(waiter, pending); });
   other_threads_.clear();
+  sink_threads_.clear();
   claim_.reset();
 }
 
@@ -279,6 +284,9 @@ void Engine::stop_threads(Waiter& waiter, std::int64_t pending) {
   }
   for (const auto& outlet : parts_.outlets) outlet->stop();
   waiter.until(0, [&] {
+    for (std::size_t i = 0; i < sink_threads_.size(); ++i) {
+      if (!sink_threads_[i].finished() && !parts_.outlets[i]->stuck()) return false;
+    }
     return std::ranges::all_of(other_threads_, &Thread::finished) && worker_->memory().finished();
   });
   for (const auto& outlet : parts_.outlets) outlet->abandon();

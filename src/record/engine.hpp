@@ -79,6 +79,7 @@ class Engine {
   std::shared_ptr<Worker> worker_;
   Producer producer_;
   Thread worker_thread_;
+  std::vector<Thread> sink_threads_;  // By outlet.
   std::vector<Thread> other_threads_;
 };
 

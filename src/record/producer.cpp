@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "record/checks.hpp"
+#include "record/future.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
@@ -86,39 +87,39 @@ inline bool Producer::push(const Entry& entry) {
   return place != nullptr;
 }
 
-void Producer::record(Entry entry, const Values& values, std::span<const Extra> more) {
+void Producer::record(Event::Kind kind, std::uint8_t slot, std::int64_t now_ns, std::int64_t number,
+                      const Values& values, std::span<const Extra> more) {
   const std::size_t most = key::first_extra + values.extras.size() + more.size();
   if (most >= EventQueue::max_items)
     refuse(fmt::format("a call has more than {} values", max_extras));
-  void* place = reserve(most, entry.time_ns);
+  void* place = reserve(most, now_ns);
   if (place == nullptr) [[unlikely]]
     scratch_.resize(most);
   Item* const items = place != nullptr ? static_cast<Entry*>(place)->items() : scratch_.data();
+  Item* end = items;
   try {
-    Item* end = items;
-    if (entry.kind != Event::Kind::log) [[likely]] {
+    if (kind != Event::Kind::log) [[likely]] {
       end = stage_values(items, values, more);
     } else {
       for (const Extra& value : more) end = stage(end, names_.logged(value.name), value.value);
     }
-    entry.count = static_cast<std::uint16_t>(end - items);
   } catch (...) {
     names_.retract();
     jobs_.clear();
     throw;
   }
   names_.publish();
-  for (const Item& item : std::span(items, entry.slot == step_slot ? entry.count : 0)) {
+  for (const Item& item : std::span(items, slot == step_slot ? end : items)) {
     if (key::is_count(item.key) && item.type == Item::Type::integer)
       counted_[item.key] += item.integer;
   }
   if (place == nullptr || (!jobs_.empty() && !completer_.has_room(jobs_.size()))) [[unlikely]] {
-    return drop(entry, {items, entry.count});
+    return drop(kind, slot, {items, end});
   }
-  commit(entry, place);
+  commit({kind, false, slot, 0, static_cast<std::uint16_t>(end - items), now_ns, number}, place);
   if (jobs_.empty()) return;
   // After the commit, so that the worker never meets a completion before its event.
-  for (Completer::Job& job : jobs_) job.call_ns = entry.time_ns;
+  for (Completer::Job& job : jobs_) job.call_ns = now_ns;
   completer_.submit(jobs_);
   jobs_.clear();
 }
@@ -137,15 +138,14 @@ void Producer::step(const Values& values, std::span<const Extra> more) {
           .time_ns = now_ns,
           .number = std::exchange(short_gc_ns_, 0)});
   }
-  record({.kind = Event::Kind::step, .slot = step_slot, .time_ns = now_ns, .number = number},
-         values, more);
+  record(Event::Kind::step, step_slot, now_ns, number, values, more);
   step_ = number;
   has_stepped_ = true;
 }
 
 void Producer::add(std::uint8_t slot, const Values& values, std::span<const Extra> more) {
   if (values.step) refuse("step is an argument of step(), not of add()");
-  record({.kind = Event::Kind::add, .slot = slot, .time_ns = stopwatch_.now_ns()}, values, more);
+  record(Event::Kind::add, slot, stopwatch_.now_ns(), 0, values, more);
   if (slot != step_slot) phases_[slot].has_values = true;
 }
 
@@ -169,12 +169,13 @@ std::uint8_t Producer::begin(std::string_view name, std::optional<bool> pause) {
   return slot;
 }
 
-std::int64_t Producer::end(std::uint8_t slot) {
+std::int64_t Producer::end(std::uint8_t slot, bool may_have_record) {
   const std::int64_t now_ns = stopwatch_.now_ns();
   const OpenPhase& phase = phases_[slot];
   // A data wait is the host's own time, whatever the device does meanwhile.
   const bool fenced = fence_ && phase.name != data_phase && push_fence(now_ns);
-  const std::int64_t ticket = (phase.pause || phase.has_values) && !phase.torn ? ++tickets_ : 0;
+  const std::int64_t ticket =
+      (phase.pause || phase.has_values) && !phase.torn && may_have_record ? ++tickets_ : 0;
   const bool kept = push({.kind = Event::Kind::end,
                           .flag = fenced,
                           .slot = slot,
@@ -229,7 +230,7 @@ bool Producer::push_fence(std::int64_t now_ns) {
     warn_("the device fence failed: " + *failure + "; phases are now timed on the host alone");
   }
   if (values.wait.type_ == Value::Type::absent) return false;
-  record({.kind = Event::Kind::fence, .time_ns = now_ns}, values, {});
+  record(Event::Kind::fence, 0, now_ns, 0, values, {});
   return true;
 }
 
@@ -238,13 +239,16 @@ void Producer::log(std::span<const Extra> values, std::optional<std::int64_t> st
     refuse(fmt::format("step must be from 0 to 2^53, not {}", *step));
   std::vector<std::string_view> names;
   names.reserve(values.size());
-  for (const Extra& value : values) names.push_back(value.name);
+  for (const Extra& value : values) {
+    const auto* future = dynamic_cast<const PendingFuture*>(value.value.pending_.get());
+    if (future != nullptr && future->running()) refuse_running_future(value.name);
+    names.push_back(value.name);
+  }
   std::ranges::sort(names);
   if (const auto twice = std::ranges::adjacent_find(names); twice != names.end()) {
     refuse("the value '" + printable(*twice) + "' is given twice");
   }
-  record({.kind = Event::Kind::log, .time_ns = stopwatch_.now_ns(), .number = step.value_or(step_)},
-         {}, values);
+  record(Event::Kind::log, 0, stopwatch_.now_ns(), step.value_or(step_), {}, values);
 }
 
 void Producer::note(Event::Kind kind, std::int64_t length_ns) {
@@ -306,10 +310,10 @@ void Producer::start_dropping() {
                   step_ + 1));
 }
 
-void Producer::drop(const Entry& entry, std::span<const Item> items) {
-  if (entry.slot == step_slot) dropped_.add(items, 0, nullptr);
-  if (entry.kind == Event::Kind::step) ++dropped_steps_;
-  if (entry.kind == Event::Kind::log) ++mailbox_.dropped_records;
+void Producer::drop(Event::Kind kind, std::uint8_t slot, std::span<const Item> items) {
+  if (slot == step_slot) dropped_.add(items, 0, nullptr);
+  if (kind == Event::Kind::step) ++dropped_steps_;
+  if (kind == Event::Kind::log) ++mailbox_.dropped_records;
   jobs_.clear();
   start_dropping();
 }

@@ -40,7 +40,7 @@ class Producer {
   /// Returns the phase's slot.
   std::uint8_t begin(std::string_view name, std::optional<bool> pause);
   /// Returns the ticket of the phase's record, or 0 if it will have none.
-  std::int64_t end(std::uint8_t slot);
+  std::int64_t end(std::uint8_t slot, bool may_have_record = true);
   /// A collection or compilation that has just ended.
   void note(Event::Kind kind, std::int64_t length_ns);
   void set(const Settings& settings);
@@ -62,7 +62,9 @@ class Producer {
     std::int64_t order = 0;
   };
 
-  void record(Entry entry, const Values& values, std::span<const Extra> more);
+  // An Entry would be written in pieces and read whole, which stalls the processor.
+  void record(Event::Kind kind, std::uint8_t slot, std::int64_t now_ns, std::int64_t number,
+              const Values& values, std::span<const Extra> more);
   Item* stage_values(Item* out, const Values& values, std::span<const Extra> more);
   Item* stage(Item* out, std::uint32_t key, const Value& value);
   Item* stage_unusual(Item* out, std::uint32_t key, const Value& value);
@@ -73,7 +75,7 @@ class Producer {
   bool push_fence(std::int64_t now_ns);
   static bool has_pending(const Values& values, std::span<const Extra> more);
   void start_dropping();
-  void drop(const Entry& entry, std::span<const Item> items);
+  void drop(Event::Kind kind, std::uint8_t slot, std::span<const Item> items);
   void end_gap(std::int64_t now_ns);
   void push_settings(std::int64_t now_ns);
 

@@ -49,6 +49,8 @@ class EventQueue {
   void commit(const Entry& entry) {
     written_ += size_of(entry.count);
     published_.store(written_, std::memory_order_release);
+    // The reader had these lines last; fetching them now hides the wait.
+    __builtin_prefetch(bytes_.get() + written_ % capacity_bytes + 512, 1);
   }
   bool half_empty() const {
     return written_ - consumed_.load(std::memory_order_acquire) <= capacity_bytes / 2;

@@ -4,8 +4,12 @@
 
 #include "record/checks.hpp"
 #include "record/engine.hpp"
+#include "record/future.hpp"
 
 namespace stepwatch {
+
+Value::Value(std::shared_future<double> future)
+    : Value(std::make_shared<detail::PendingFuture>(std::move(future))) {}
 
 Phase::Phase(Phase&& other) noexcept
     : engine_(other.engine_),

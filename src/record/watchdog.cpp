@@ -10,39 +10,18 @@ namespace stepwatch::detail {
 
 void Watchdog::observe(const Event& event) {
   using Kind = Event::Kind;
-  switch (event.kind) {
-    case Kind::begin:
-      open_.push_back({event.slot, event.flag, event.name});
-      break;
-    case Kind::end:
-      std::erase_if(open_, [&](const Open& phase) { return phase.slot == event.slot; });
-      break;
-    case Kind::gap:
-      open_.clear();
-      [[fallthrough]];
-    case Kind::step:
-    case Kind::restore:
-      step_ = event.number;
-      break;
-    case Kind::close:
-      closed_ = true;
-      return;
-    case Kind::add:
-    case Kind::ready:
-      break;
-    default:
-      return;
-  }
+  closed_ |= event.kind == Kind::close;
+  const bool progress = event.kind <= Kind::step || event.kind == Kind::ready ||
+                        event.kind == Kind::gap || event.kind == Kind::restore;
+  if (!progress) return;
   progress_ns_ = std::max(progress_ns_, event.time_ns);
   if (hang_ && !moved_at_ns_ && event.time_ns > stuck_since_ns_) moved_at_ns_ = event.time_ns;
 }
 
-bool Watchdog::paused() const { return std::ranges::any_of(open_, &Open::pause); }
-
 // That of the innermost phase with a limit; "eval" also covers "eval/code".
 std::optional<double> Watchdog::limit_s() const {
-  for (const Open& phase : open_ | std::views::reverse) {
-    std::string_view name = phases_.text(phase.name);
+  for (const auto& visit : host_.open() | std::views::reverse) {
+    std::string_view name = phases_.text(visit.phase);
     for (;; name = name.substr(0, name.rfind('/'))) {
       if (const auto found = limits_s_.find(name); found != limits_s_.end()) return found->second;
       if (name.find('/') == std::string_view::npos) break;
@@ -63,9 +42,10 @@ std::optional<Watchdog::Change> Watchdog::check(std::int64_t now_ns,
   if (closed_ || !limit || seconds(now_ns - progress_ns_) < *limit) return std::nullopt;
   stuck_since_ns_ = progress_ns_;
   // A pause follows its step; anything else is part of the next one.
-  const std::int64_t step = paused() ? step_ : step_ + 1;
-  hang_ = {open_.empty() ? in_flight.value_or(step) : step,
-           open_.empty() ? "" : phases_.text(open_.back().name), now_ns - progress_ns_,
+  const std::int64_t step = host_.paused() ? host_.step() : host_.step() + 1;
+  const auto& open = host_.open();
+  hang_ = {open.empty() ? in_flight.value_or(step) : step,
+           open.empty() ? "" : phases_.text(open.back().phase), now_ns - progress_ns_,
            in_flight.has_value()};
   return Change{false, *hang_};
 }

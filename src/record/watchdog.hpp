@@ -4,10 +4,9 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "exchange/messages.hpp"
-#include "metrics/event.hpp"
+#include "record/host_position.hpp"
 
 namespace stepwatch::detail {
 
@@ -15,8 +14,8 @@ class Watchdog {
  public:
   using Limits = std::map<std::string, double, std::less<>>;
 
-  Watchdog(Limits limits_s, const Names& phases)
-      : limits_s_(std::move(limits_s)), phases_(phases) {}
+  Watchdog(Limits limits_s, const Names& phases, const HostPosition& host)
+      : limits_s_(std::move(limits_s)), phases_(phases), host_(host) {}
 
   /// Takes each event as it comes, without waiting for its values.
   void observe(const Event& event);
@@ -32,21 +31,13 @@ class Watchdog {
   std::optional<Change> check(std::int64_t now_ns, std::optional<std::int64_t> in_flight);
 
   const std::optional<Hang>& hang() const { return hang_; }
-  bool paused() const;
 
  private:
-  struct Open {
-    std::uint8_t slot;
-    bool pause;
-    std::uint32_t name;
-  };
-
   std::optional<double> limit_s() const;
 
   Limits limits_s_;
   const Names& phases_;
-  std::vector<Open> open_;
-  std::int64_t step_ = 0;
+  const HostPosition& host_;
   std::int64_t progress_ns_ = 0;
   std::int64_t stuck_since_ns_ = 0;
   std::optional<std::int64_t> moved_at_ns_;  // The first progress since the hang.

@@ -33,7 +33,7 @@ Worker::Worker(const Options& options, const Header& header,
                  parts_.outlets, warn),
       ledger_(header.setup, names_, *this),
       journal_(options.dir, header, names_, warn),
-      watchdog_(options.hang_after_s, names_.phases) {
+      watchdog_(options.hang_after_s, names_.phases, host_) {
   if (header.attempt) publisher_.start(*header.attempt);
   if (!parts_.courier) return;
   const Peers::Setup setup{header.setup.job, header.setup.rank, header.attempt.value_or(0),
@@ -159,12 +159,13 @@ void Worker::give_up_on_oldest() {
 
 void Worker::apply(const Event& event) {
   journal_.append(event);
+  host_.observe(event);
   watchdog_.observe(event);
   ledger_.apply(event);
 }
 
 void Worker::watch(std::int64_t now_ns) {
-  if (peers_ && peers_->spoke().job_paused() && !watchdog_.paused()) watchdog_.excuse(now_ns);
+  if (peers_ && peers_->spoke().job_paused() && !host_.paused()) watchdog_.excuse(now_ns);
   const Timeline& timeline = ledger_.timeline();
   const auto in_flight =
       timeline.backlog() > 0 ? std::optional(timeline.last_step() + 1) : std::nullopt;
@@ -189,14 +190,22 @@ void Worker::journal_hang(int rank, const Hang& hang, bool recovered) {
   next_heartbeat_ = {};  // Whoever is told of a hang may well kill the job next.
 }
 
-void Worker::talk(std::optional<RealTime> deadline) {
+RankStatus Worker::status() const {
   const Timeline& timeline = ledger_.timeline();
-  const bool paused = watchdog_.paused();
+  RankStatus status{timeline.last_step(), host_.step(), host_.paused(), {}, watchdog_.hang()};
+  const auto list = [&](const HostPosition::Visit& visit) {
+    if (visit.phase == data_phase) return;
+    status.phases.push_back({Summary::Kind::phase, visit.step, names_.phases.text(visit.phase)});
+  };
+  std::ranges::for_each(host_.open(), list);
+  std::ranges::for_each(host_.unsummed(), list);
+  return status;
+}
+
+void Worker::talk(std::optional<RealTime> deadline) {
   const std::int64_t wanted = wanted_step_;
   const bool waiting = waiters_ > 0;
-  peers_->spoke().set_status(
-      {timeline.last_step(), paused, paused || timeline.backlog() > 0, watchdog_.hang()}, waiting,
-      wanted >= 0 ? std::optional(wanted) : std::nullopt);
+  peers_->spoke().set_status(status(), waiting, wanted >= 0 ? std::optional(wanted) : std::nullopt);
   if (deadline && !std::exchange(closed_to_peers_, true))
     peers_->close(ledger_.totals(), *deadline);
   peers_->pass(waiting);
@@ -221,6 +230,7 @@ void Worker::on_step(const Step& /*step*/) {
 }
 
 void Worker::on_summary(const Summary& summary, std::int64_t ticket) {
+  host_.summed(ticket);
   if (peers_) return peers_->spoke().offer(summary, ticket);
   const bool blank = summary.kind == Summary::Kind::phase && summary.steps == 0;
   publisher_.publish(solo_record(summary, names_, header_.setup.job, base_, base_names_), ticket,

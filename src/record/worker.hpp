@@ -67,6 +67,7 @@ class Worker final : Ledger::Listener, Spoke::Listener, Hub::Listener {
   void apply(const Event& event);
   void watch(std::int64_t now_ns);
   void journal_hang(int rank, const Hang& hang, bool recovered);
+  RankStatus status() const;
   void talk(std::optional<RealTime> deadline);
 
   void on_first_step(std::int64_t step, double seconds) override;
@@ -98,6 +99,7 @@ class Worker final : Ledger::Listener, Spoke::Listener, Hub::Listener {
   std::string job_state_;  // The encoded Resume of the job at state_step_.
 
   JournalOutput journal_;
+  HostPosition host_;
   Watchdog watchdog_;
   std::optional<Peers> peers_;
   std::vector<Completer::Result> completions_;

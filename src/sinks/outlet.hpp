@@ -55,6 +55,8 @@ class Outlet {
   std::int64_t check();
   /// Everything sent has been written and flushed, or the sink is failing or stuck.
   bool settled() const;
+  /// One call to the sink has taken longer than the time-out.
+  bool stuck() const;
   /// Warns of what the sink has not taken, for when the run ends without it.
   void abandon();
 
@@ -63,7 +65,6 @@ class Outlet {
   template <class Call>
   bool attempt(const char* consequence, Call call);
   void deliver(const std::vector<Parcel>& parcels);
-  bool stuck() const;
 
   const std::string name_;
   std::shared_ptr<Sink> sink_;  // Its thread's.

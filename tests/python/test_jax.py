@@ -187,6 +187,8 @@ def test_several_devices_and_a_failure_on_one(script, monkeypatch):
         sharded = place(jnp.ones(2), "x")
         with pytest.raises(ValueError, match="loss has 2 elements"):
             run.step(loss=sharded)
+        with jax.set_mesh(mesh):
+            run.add(loss=(sharded * 1.5).sum(), wait=sharded)
         run.step(loss=place(3.0), tokens=jax.device_put(4, jax.devices()[1]), wait=sharded)
 
         def fail(x):

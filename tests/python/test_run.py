@@ -352,6 +352,8 @@ def test_misuse_is_refused_in_plain_words(open_run, tmp_path):
         run.step(2.0)
     with pytest.raises(TypeError, match="iterable"):
         run.data(None)
+    with pytest.raises(ValueError, match="'mmlu' is a future that is not done"):
+        run.log({"mmlu": Future()})
     with pytest.raises(ValueError, match="pause="):
         run.phase("sample")
     with pytest.raises(RuntimeError, match="has not begun"):

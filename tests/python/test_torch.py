@@ -2,6 +2,7 @@
 
 import copy
 import json
+import sys
 import weakref
 
 import pytest
@@ -69,6 +70,17 @@ def test_the_forward_hook_times_the_model_but_not_its_copy(open_run, clock):
     run.close()
     assert model(1) == 1
     assert run.history("forward") == [(1, 2), (1, 0)]
+
+
+def test_the_forward_hook_leaves_a_full_graph_whole(open_run):
+    run = open_run()
+    model = torch.nn.Linear(2, 2)
+    compiled = torch.compile(model, backend="eager", fullgraph=True)
+    for module in (model, compiled):
+        stepwatch.torch.time_forward(run, module)
+    compiled(torch.ones(2))
+    run.flush()
+    assert len(run.history("forward")) == 1
 
 
 def _through_json(run, _):
@@ -190,6 +202,17 @@ def test_cuda_slots_are_reused_and_memory_is_sampled(open_run, cuda):
     assert cuda.events <= 3
     keys = ("device", "device_peak", "device_reserved", "device_capacity")
     assert [run.last[f"memory/{key}_bytes/global"] for key in keys] == [1, 2, 3, 4]
+
+
+def test_a_signal_handlers_exit_inside_the_fence_reaches_the_trainer(open_run, cuda, capfd):
+    run = open_run()
+    run.step(loss=on_device(1.0))
+    cuda.capturing = lambda: sys.exit("pre-empted")
+    with pytest.raises(SystemExit, match="pre-empted"):
+        next(run.data([1]))
+    del cuda.capturing
+    run.close()
+    assert capfd.readouterr().err == ""
 
 
 def test_values_are_refused_during_graph_capture_but_phases_pass(open_run, cuda):

@@ -15,7 +15,12 @@ def placement() -> tuple[int, int] | None:
 
 
 def connect(prefix: str, rank: int, world_size: int) -> "StoreExchange":
-    return StoreExchange(dist.distributed_c10d._get_default_store(), prefix, rank, world_size)
+    store = innermost = dist.distributed_c10d._get_default_store()
+    while isinstance(innermost, dist.PrefixStore):
+        innermost = innermost.underlying_store
+    if isinstance(innermost, dist.FileStore):
+        raise RuntimeError("its file:// store only ever grows")
+    return StoreExchange(store, prefix, rank, world_size)
 
 
 class StoreExchange:

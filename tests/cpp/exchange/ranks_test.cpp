@@ -197,6 +197,62 @@ TEST(Ranks, AResultComesThoughTheOthersSitInABarrier) {
   EXPECT_EQ(team.rig().seen->warned(), 0);
 }
 
+TEST(Ranks, APauseThatEndsAnIntervalIsNotTheNextOnesTrainingTime) {
+  Team team(2, {.log_every = 1});
+  team.rig(0).spend(team[0], "checkpoint", 20);
+  team.all_steps(1, {.tokens = 10});
+  team.rig(1).clock->advance(20);
+  team.all_steps(1, {.tokens = 10});
+  team.close();
+  ASSERT_EQ(team.rig().records().size(), 2);
+  for (const Record& record : team.rig().records()) EXPECT_EQ(record.at("tokens_per_s/global"), 20);
+}
+
+TEST(Ranks, AResultDoesNotWaitForRanksWhoseNextStepWaitsForIt) {
+  Team team(2, {});
+  team.all_steps(1);
+  team[1].step({.loss = team.rig(1).launch(100)});
+  auto eval = team[0].phase("eval");
+  eval.add({.loss = 2});
+  eval.end();
+  EXPECT_EQ(eval.result().value().at("ranks"), 1);
+  EXPECT_EQ(team.rig().seen->warned(), 0);
+  team.rig(1).wait_for_device();
+}
+
+TEST(Ranks, OneThatIsStillInAPhaseIsWaitedForPastTheTimeOut) {
+  Team team(2, {.log_every = 100, .timeout_s = 1.5});
+  auto slow = team[0].phase("epoch", false);
+  auto quick = team[1].phase("epoch", false);
+  team.all_steps(5, {.tokens = 1});
+  slow.add({.loss = 3});
+  quick.add({.loss = 1});
+  quick.end();
+  const auto save = team[0].phase("checkpoint");
+  EXPECT_FALSE(quick.result());
+  team[1].close();
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  EXPECT_EQ(team.only_record().at("tokens/total"), 10);
+  EXPECT_EQ(team.rig().records(Record::Kind::phase).at(0).at("epoch/loss/global"), 2);
+  EXPECT_EQ(team.rig().seen->warned(), 0);
+}
+
+TEST(Ranks, OneThatOpensItsRunAgainIsMissedNotTakenToHaveEnded) {
+  Team team(2, {});
+  team.all_steps(10, {.tokens = 1});
+  team[1].close();
+  const Rig other;
+  const stepwatch::Run again(
+      other.with({.rank = 1,
+                  .world_size = 2,
+                  .exchange = std::make_shared<MemoryExchange>(team.notices, 1),
+                  .timeout_s = 0.2}));
+  EXPECT_TRUE(eventually([&] {
+    team.steps(0, 10, {.tokens = 1});
+    return !team.await_record(team[0].steps()).find("tokens/total");
+  }));
+}
+
 TEST(Ranks, ALateRankFalsifiesNothingAndTotalsHealWhenItReturns) {
   Team team(3, {.timeout_s = 2});
   team.all_steps(10, {.loss = 1, .tokens = 1});

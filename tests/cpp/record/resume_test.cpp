@@ -85,6 +85,22 @@ TEST(Resume, AStateSavedBeforeTheFirstIntervalEndsCarriesBothAttempts) {
   EXPECT_EQ(rig.records().back().at("tokens/total"), 10);
 }
 
+TEST(Resume, HistoriesComeOnceHoweverOftenARunIsRestored) {
+  Rig rig;
+  stepwatch::Run first(rig.with());
+  train_to(rig, first, 5);
+  const State state = first.state_dict();
+  first.close();
+  for (const bool also_state : {true, false}) {
+    stepwatch::Run run(rig.with({.start_step = 5}));
+    run.flush();
+    if (also_state) run.load_state_dict(state);
+    train_to(rig, run, 6);
+    run.close();
+    EXPECT_EQ(run.history("step").size(), 6);
+  }
+}
+
 TEST(Resume, TotalsThatNoJournalHasAreLeftOut) {
   Rig rig;
   stepwatch::Run run(rig.with({.start_step = 500}));

@@ -230,6 +230,9 @@ TEST(BadInput, AValueIsRefusedByNameAndRecordsNothing) {
   EXPECT_PRED2(mentions, refused({.extras = {{std::string(257, 'x'), 1}}}), "256 bytes");
   EXPECT_PRED2(mentions, refused({.extras = {{"\xff", 1}}}), "UTF-8");
   EXPECT_PRED2(mentions, refusal([&] { run.log({{"time", 1}}); }), "'time'");
+  std::promise<double> slow;
+  EXPECT_PRED2(mentions, refusal([&] { run.log({{"mmlu", slow.get_future().share()}}); }),
+               "not done");
   EXPECT_PRED2(mentions, refusal([&] { (void)run.phase("sample"); }), "pause=");
   run.step({.loss = 3, .tokens = 1, .extras = {{"loss/aux", 5}}});
   const Record record = rig.only_record(run);

@@ -1,10 +1,12 @@
 // A std::shared_future as a Pending.
-#include "stepwatch/values.hpp"
+#pragma once
 
+#include <future>
 #include <stdexcept>
 
-namespace stepwatch {
-namespace {
+#include "stepwatch/pending.hpp"
+
+namespace stepwatch::detail {
 
 class PendingFuture final : public Pending {
  public:
@@ -12,8 +14,11 @@ class PendingFuture final : public Pending {
     if (!future_.valid()) throw std::invalid_argument("a value is a future that has no state");
   }
 
+  bool running() const {
+    return future_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout;
+  }
   bool ready() override {
-    if (future_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) return false;
+    if (running()) return false;
     future_.get();  // Runs a deferred one, and throws a failed one's exception.
     return true;
   }
@@ -23,9 +28,4 @@ class PendingFuture final : public Pending {
   std::shared_future<double> future_;
 };
 
-}  // namespace
-
-Value::Value(std::shared_future<double> future)
-    : Value(std::make_shared<PendingFuture>(std::move(future))) {}
-
-}  // namespace stepwatch
+}  // namespace stepwatch::detail

@@ -1,0 +1,57 @@
+// Where the training thread is, which can be far ahead of the steps that the device has finished.
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <vector>
+
+#include "metrics/event.hpp"
+
+namespace stepwatch::detail {
+
+class HostPosition {
+ public:
+  struct Visit {
+    std::uint8_t slot = 0;
+    bool pause = false;
+    std::uint32_t phase = 0;
+    std::int64_t step = 0;  ///< The last one before it began.
+    std::int64_t ticket = 0;
+  };
+
+  /// Takes each event as it comes, without waiting for its values.
+  void observe(const Event& event) {
+    using Kind = Event::Kind;
+    if (event.kind == Kind::begin) {
+      open_.push_back({event.slot, event.flag, event.name, step_, 0});
+    } else if (event.kind == Kind::end) {
+      const auto ended = std::ranges::find(open_, event.slot, &Visit::slot);
+      if (ended == open_.end()) return;
+      ended->ticket = event.number;
+      if (ended->ticket != 0) unsummed_.push_back(*ended);
+      open_.erase(ended);
+    } else if (event.kind == Kind::step || event.kind == Kind::restore || event.kind == Kind::gap) {
+      step_ = event.number;
+      if (event.kind == Kind::gap) open_.clear();
+    }
+  }
+  /// The phase with this ticket has had its values and been summed.
+  void summed(std::int64_t ticket) {
+    while (!unsummed_.empty() && unsummed_.front().ticket <= ticket) unsummed_.pop_front();
+  }
+
+  /// The last step called.
+  std::int64_t step() const { return step_; }
+  bool paused() const { return std::ranges::any_of(open_, &Visit::pause); }
+  /// From the outermost in.
+  const std::vector<Visit>& open() const { return open_; }
+  /// Phases that have ended and wait for their values.
+  const std::deque<Visit>& unsummed() const { return unsummed_; }
+
+ private:
+  std::int64_t step_ = 0;
+  std::vector<Visit> open_;
+  std::deque<Visit> unsummed_;
+};
+
+}  // namespace stepwatch::detail
