@@ -104,7 +104,7 @@ build-asan build-tsan: build-%:
 
 fuzz: ## fuzz each parser for FUZZ_SECONDS (ONLY=name picks some)
 	$(setup) build fuzz
-	clang=$$(scripts/find-clang.sh); CXX=$$clang $(configure) fuzz
+	clang=$$(scripts/find-clang.sh); CXX=$$clang $(configure) fuzz -DSTEPWATCH_WERROR=OFF
 	cmake --build build/fuzz --target $(addprefix fuzz_,$(call names,tests/fuzz,.cpp))
 	@printf '%s\n' $(call names,tests/fuzz,.cpp) | xargs -P $(JOBS) -I {} scripts/fuzz.sh {} $(FUZZ_SECONDS)
 

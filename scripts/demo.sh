@@ -13,8 +13,8 @@ show() {
 
 rm -rf "$runs"
 printf '\n== A byte-level language model learns from the docs: watch bits per byte (bpb) fall\n\n'
-show $bin/byte_lm --dir $runs/healthy
-show $bin/stepwatch report $runs/healthy
+show $bin/byte_lm --dir $runs/baseline
+show $bin/stepwatch report $runs/baseline
 
 printf '== The same model with a slow data loader\n\n'
 show $bin/byte_lm --dir $runs/slow-loader --steps 500 --slow-loader 5
