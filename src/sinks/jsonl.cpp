@@ -1,38 +1,24 @@
 #include "sinks/jsonl.hpp"
 
-#include <optional>
-
 #include "formats/json_lines.hpp"
-#include "sinks/buffered_file.hpp"
+#include "sinks/file_sink.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-class JsonlSink final : public Sink {
+class JsonlSink final : public FileSink {
  public:
   void open(const RunInfo& info) override {
     make_directories(info.dir);
     File file(info.dir / "metrics.jsonl", File::Mode::append);
     char last = '\n';
     if (const auto size = file.size(); size > 0) file.read_at(size - 1, {&last, 1});
-    file_.emplace(std::move(file));
+    write_to(std::move(file));
     // An earlier attempt died in mid-line.
-    if (last != '\n') file_->pending() += '\n';
+    if (last != '\n') pending() += '\n';
   }
 
-  void write(const Record& record) override { append_json_line(file_.value().room(), record); }
-
-  void flush() override {
-    if (file_) file_->flush();
-  }
-
-  void close() override {
-    flush();
-    file_.reset();
-  }
-
- private:
-  std::optional<BufferedFile> file_;
+  void write(const Record& record) override { append_json_line(room(), record); }
 };
 
 }  // namespace

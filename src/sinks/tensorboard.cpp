@@ -6,11 +6,10 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
-#include <optional>
 #include <vector>
 
 #include "formats/tb_event.hpp"
-#include "sinks/buffered_file.hpp"
+#include "sinks/file_sink.hpp"
 #include "support/host.hpp"
 
 namespace stepwatch::detail {
@@ -66,23 +65,23 @@ std::string json_as_code_block(std::string_view json) {
   return block;
 }
 
-class TensorBoardSink final : public Sink {
+class TensorBoardSink final : public FileSink {
  public:
   void open(const RunInfo& info) override {
     auto directory = info.dir / "tb";
     if (info.all_ranks) directory /= fmt::format("rank_{}", info.rank);
     make_directories(directory);
-    file_.emplace(File(next_event_file(directory, info.attempt), File::Mode::create_new));
+    write_to(File(next_event_file(directory, info.attempt), File::Mode::create_new));
     const double now = event_time_now();
-    append_version_event(file_->pending(), now);
+    append_version_event(pending(), now);
     if (!info.config.empty() && info.config != "{}") {
-      append_text_event(file_->pending(), now, 0, "config", json_as_code_block(info.config));
+      append_text_event(pending(), now, 0, "config", json_as_code_block(info.config));
     }
   }
 
   // One of TensorBoard's loaders ignores a run's first START, so the first attempt writes one too.
   void first_step(std::int64_t step, double /*seconds*/) override {
-    append_start_event(file_.value().pending(), event_time_now(), step);
+    append_start_event(pending(), event_time_now(), step);
   }
 
   void write(const Record& record) override {
@@ -96,20 +95,10 @@ class TensorBoardSink final : public Sink {
       }
     }
     if (scalars_.empty()) return;
-    append_scalars_event(file_.value().room(), record.time, record.step, scalars_);
-  }
-
-  void flush() override {
-    if (file_) file_->flush();
-  }
-
-  void close() override {
-    flush();
-    file_.reset();
+    append_scalars_event(room(), record.time, record.step, scalars_);
   }
 
  private:
-  std::optional<BufferedFile> file_;
   std::vector<TbScalar> scalars_;  // Kept between records only for its memory.
 };
 

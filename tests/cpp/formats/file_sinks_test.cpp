@@ -8,7 +8,7 @@
 #include "formats/tb_event.hpp"
 #include "formats/tfrecord.hpp"
 #include "helpers/temp_dir.hpp"
-#include "sinks/buffered_file.hpp"
+#include "sinks/file_sink.hpp"
 #include "sinks/jsonl.hpp"
 #include "sinks/tensorboard.hpp"
 
@@ -93,7 +93,7 @@ TEST(JsonlSink, StartsANewLineOnlyAfterAnUnfinishedOne) {
 
 TEST(JsonlSink, ABacklogLargerThanTheBufferLosesNothing) {
   const test::TempDir dir;
-  const Record large{.fields = {{std::string(BufferedFile::limit_bytes / 2, 'k'), 1.0}}};
+  const Record large{.fields = {{std::string(FileSink::limit_bytes / 2, 'k'), 1.0}}};
   write_attempt(*make_jsonl_sink(), {.dir = dir.path()}, {large, large, large});
   EXPECT_EQ(std::ranges::count(test::read_file(dir / "metrics.jsonl"), '\n'), 3);
 }
@@ -126,7 +126,7 @@ TEST(TensorBoardSink, AFullDiskBoundsTheBufferAndATornWriteResumes) {
   const test::TempDir dir;
   const auto sink = make_tensorboard_sink();
   sink->open({.dir = dir.path()});
-  const std::string key(BufferedFile::limit_bytes / 2 + 100, 'k');
+  const std::string key(FileSink::limit_bytes / 2 + 100, 'k');
   const auto write = [&](std::int64_t step) {
     sink->write({.kind = Record::Kind::log, .step = step, .fields = {{key, 1.0}}});
   };

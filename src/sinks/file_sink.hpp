@@ -1,20 +1,30 @@
-// A sink's file, and the bytes that have not reached it yet.
+// A sink that writes one file, and the bytes that have not reached it yet.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 
+#include "stepwatch/sink.hpp"
 #include "support/file.hpp"
 
 namespace stepwatch::detail {
 
 /// A write that fails half way is resumed at the same byte, so the file never has a hole.
-class BufferedFile {
+class FileSink : public Sink {
  public:
   static constexpr std::size_t limit_bytes = std::size_t{4} << 20;
 
-  explicit BufferedFile(File file) : file_(std::move(file)) {}
+  void flush() final {
+    if (file_) file_->drain(pending_);
+  }
+  void close() final {
+    flush();
+    file_.reset();
+  }
 
+ protected:
+  void write_to(File file) { file_ = std::move(file); }
   /// Where to append a record. Throws if the buffer is full and cannot be written out.
   std::string& room() {
     if (pending_.size() >= limit_bytes) flush();
@@ -22,10 +32,9 @@ class BufferedFile {
   }
   /// Where to append something small that must not be lost, however full the buffer is.
   std::string& pending() { return pending_; }
-  void flush() { file_.drain(pending_); }
 
  private:
-  File file_;
+  std::optional<File> file_;
   std::string pending_;
 };
 
