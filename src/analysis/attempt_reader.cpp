@@ -35,7 +35,7 @@ class RankReader final : Timeline::Listener {
   RankShare read() {
     playback_.finish();
     for (const auto& [rank, index] : open_hangs_) {
-      Hang& hang = attempt_.share.hangs[index];
+      RecordedHang& hang = attempt_.share.hangs[index];
       hang.length_s =
           std::max(hang.length_s, playback_.unix_s(playback_.end_ns()) - hang.begin_unix_s);
     }
@@ -99,10 +99,10 @@ class RankReader final : Timeline::Listener {
     if (rank != rank_ && attempt_.journalled.contains(rank)) return;
     const double now_s = playback_.unix_s(event.time_ns);
     const double idle_s = seconds(event.integer(HangKey::idle_ns).value_or(0));
-    std::vector<Hang>& hangs = attempt_.share.hangs;
+    std::vector<RecordedHang>& hangs = attempt_.share.hangs;
     const auto open = open_hangs_.find(rank);
     if (event.kind == Event::Kind::recover && open != open_hangs_.end()) {
-      Hang& hang = hangs[open->second];
+      RecordedHang& hang = hangs[open->second];
       hang.recovered = true;
       hang.length_s = idle_s > 0 ? idle_s : now_s - hang.begin_unix_s;
       open_hangs_.erase(open);
@@ -130,15 +130,15 @@ class RankReader final : Timeline::Listener {
 
 // A rank that died raises no alarm of its own: its journal ends when the others begin to wait.
 void add_silent_ranks(AttemptShare& share, const std::map<int, double>& last_heard) {
-  const auto open = std::ranges::find(share.hangs, false, &Hang::recovered);
+  const auto open = std::ranges::find(share.hangs, false, &RecordedHang::recovered);
   if (open == share.hangs.end()) return;
-  const Hang alarm{.attempt = open->attempt,
-                   .step = open->step,
-                   .begin_unix_s = open->begin_unix_s,
-                   .length_s = open->length_s,
-                   .silent = true};
+  const RecordedHang alarm{.attempt = open->attempt,
+                           .step = open->step,
+                           .begin_unix_s = open->begin_unix_s,
+                           .length_s = open->length_s,
+                           .silent = true};
   std::set<int> alarmed;
-  for (const Hang& hang : share.hangs) {
+  for (const RecordedHang& hang : share.hangs) {
     if (!hang.recovered) alarmed.insert(hang.rank);
   }
   for (const auto& [rank, unix_s] : last_heard) {

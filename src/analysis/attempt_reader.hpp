@@ -18,7 +18,7 @@ struct RunBuilders {
 
 struct AttemptShare {
   std::map<int, RankShare> ranks;
-  std::vector<Hang> hangs;
+  std::vector<RecordedHang> hangs;
   std::optional<Resume> base;
   // Means over the ranks that have a journal.
   std::int64_t begin_unix_ns = 0;

@@ -28,7 +28,7 @@ struct RecentSums {
     loss_weight += more.loss_weight;
   }
 
-  void describe(RankStatus& status) const {
+  void describe(LiveRank& status) const {
     status.loss_sum = loss_sum;
     status.loss_weight = loss_weight;
     if (steps <= 0 || time_ns <= 0) return;
@@ -48,7 +48,7 @@ void pool_ranks(RunStatus& run, const Job& job) {
   double loss_sum = 0;
   double loss_weight = 0;
   int counted = 0;
-  for (const RankStatus& rank : run.ranks) {
+  for (const LiveRank& rank : run.ranks) {
     tokens_per_s += rank.tokens_per_s.value_or(0);
     counted += rank.tokens_per_s ? 1 : 0;
     loss_sum += rank.loss_sum;
@@ -72,19 +72,19 @@ class LiveRun::Follower final : Timeline::Listener {
   const Header& header() const { return playback_.header(); }
   const std::deque<RecentSums>& recent() const { return recent_; }
   /// The other ranks, as far as rank 0 has heard of them.
-  const std::map<int, RankStatus>& others() const { return others_; }
+  const std::map<int, LiveRank>& others() const { return others_; }
 
   /// `hear_others` is for when their journals are out of reach.
-  RankStatus update(bool hear_others) {
+  LiveRank update(bool hear_others) {
     hear_others_ = hear_others;
     while (const Event* event = playback_.advance()) follow_host(*event);
-    RankStatus status{.rank = header().setup.rank,
-                      .host = header().host,
-                      .step = playback_.timeline().last_step(),
-                      .phase = "closed",
-                      .heard_unix_s = playback_.unix_s(playback_.end_ns()),
-                      .closed = playback_.closed(),
-                      .hung = hung_ && !playback_.closed()};
+    LiveRank status{.rank = header().setup.rank,
+                    .host = header().host,
+                    .step = playback_.timeline().last_step(),
+                    .phase = "closed",
+                    .heard_unix_s = playback_.unix_s(playback_.end_ns()),
+                    .closed = playback_.closed(),
+                    .hung = hung_ && !playback_.closed()};
     if (!status.closed) {
       status.phase = open_.empty() ? "step" : playback_.names().phases.text(open_.back().name);
       status.phase_s =
@@ -125,7 +125,7 @@ class LiveRun::Follower final : Timeline::Listener {
     if (rank == header().setup.rank) {
       hung_ = hung;
     } else if (hear_others_) {
-      RankStatus& other = heard_of(rank, event.time_ns);
+      LiveRank& other = heard_of(rank, event.time_ns);
       other.hung = hung;
       other.phase = hung ? event.text : "";
     }
@@ -133,7 +133,7 @@ class LiveRun::Follower final : Timeline::Listener {
 
   void hear(const Summary& summary, std::int64_t time_ns) {
     if (summary.kind != Summary::Kind::interval) return;
-    RankStatus& other = heard_of(summary.rank, time_ns);
+    LiveRank& other = heard_of(summary.rank, time_ns);
     other.step = summary.step;
     const RecentSums sums{summary.timed_steps,
                           summary.train_ns,
@@ -144,8 +144,8 @@ class LiveRun::Follower final : Timeline::Listener {
     sums.describe(other);
   }
 
-  RankStatus& heard_of(int rank, std::int64_t time_ns) {
-    RankStatus& other = others_[rank];
+  LiveRank& heard_of(int rank, std::int64_t time_ns) {
+    LiveRank& other = others_[rank];
     other.rank = rank;
     other.heard_unix_s = playback_.unix_s(time_ns);
     return other;
@@ -158,7 +158,7 @@ class LiveRun::Follower final : Timeline::Listener {
   bool hung_ = false;
   bool hear_others_ = false;
   Vocabulary names_;
-  std::map<int, RankStatus> others_;
+  std::map<int, LiveRank> others_;
 };
 
 LiveRun::LiveRun(std::filesystem::path dir, Warn warn)
@@ -197,11 +197,11 @@ RunStatus LiveRun::update() {
   for (const auto& [rank, follower] : followers_) {
     run.ranks.push_back(follower->update(std::ssize(followers_) < job.world_size));
   }
-  run.finished = std::ranges::all_of(run.ranks, &RankStatus::closed);
+  run.finished = std::ranges::all_of(run.ranks, &LiveRank::closed);
   for (const auto& [rank, status] : lead.others()) {
     if (!followers_.contains(rank)) run.ranks.push_back(status);
   }
-  std::ranges::sort(run.ranks, {}, &RankStatus::rank);
+  std::ranges::sort(run.ranks, {}, &LiveRank::rank);
   for (const RecentSums& step : lead.recent()) run.recent_step_s.push_back(seconds(step.time_ns));
   pool_ranks(run, job);
   return run;

@@ -14,7 +14,7 @@
 namespace stepwatch::detail {
 
 /// What one rank is doing, and its means over its latest steps.
-struct RankStatus {
+struct LiveRank {
   int rank = 0;
   std::string host{};
   std::int64_t step = 0;  ///< The last that is done.
@@ -35,7 +35,7 @@ struct RunStatus {
   std::int64_t attempt = 0;
   int world_size = 1;
   std::optional<std::int64_t> total_steps{};
-  std::vector<RankStatus> ranks{};       ///< At least one.
+  std::vector<LiveRank> ranks{};         ///< At least one.
   std::vector<double> recent_step_s{};   ///< The first rank's, oldest first.
   std::optional<double> tokens_per_s{};  ///< The job's.
   std::optional<double> loss{};

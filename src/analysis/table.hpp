@@ -52,7 +52,7 @@ struct RankTotals {
 };
 
 /// A stretch in which one rank made no progress.
-struct Hang {
+struct RecordedHang {
   std::int64_t attempt = 0;
   int rank = 0;
   std::int64_t step = 0;
@@ -103,7 +103,7 @@ struct RunTable {
   Work totals;
   std::optional<double> mfu;
   std::vector<RankTotals> by_rank;
-  std::vector<Hang> hangs;
+  std::vector<RecordedHang> hangs;
   Nonfinite nonfinite;
   std::int64_t dropped_steps = 0;
   /// When the last attempt was last heard of, if it did not close.

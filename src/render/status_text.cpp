@@ -17,16 +17,16 @@ std::string duration_or_nothing(std::optional<double> time_s) {
   return time_s ? human_duration(*time_s) : "";
 }
 
-bool is_silent(const RankStatus& rank, double now_unix_s) {
+bool is_silent(const LiveRank& rank, double now_unix_s) {
   return rank.phase_s && now_unix_s - rank.heard_unix_s >= heartbeat_limit_s();
 }
 
 std::string title_of(const RunStatus& run, std::string_view path, double now_unix_s) {
-  const RankStatus& lead = run.ranks.front();
+  const LiveRank& lead = run.ranks.front();
   std::string state = run.finished                ? "finished"
                       : is_alive(run, now_unix_s) ? "running"
                                                   : "no heartbeat";
-  if (std::ranges::any_of(run.ranks, &RankStatus::hung)) state = "hung";
+  if (std::ranges::any_of(run.ranks, &LiveRank::hung)) state = "hung";
   std::string progress = fmt::format("step {}", lead.step);
   if (run.total_steps) progress += fmt::format(" of {}", *run.total_steps);
   if (run.total_steps > lead.step && lead.step_s && state == "running") {
@@ -60,24 +60,24 @@ std::string sparkline(std::span<const double> times, std::size_t columns) {
 }
 
 // When not all fit, those in trouble come first, then those most starved of data.
-std::vector<const RankStatus*> ranks_to_show(const RunStatus& run, std::size_t room,
-                                             double now_unix_s) {
-  std::vector<const RankStatus*> ranks;
+std::vector<const LiveRank*> ranks_to_show(const RunStatus& run, std::size_t room,
+                                           double now_unix_s) {
+  std::vector<const LiveRank*> ranks;
   ranks.reserve(run.ranks.size());
-  for (const RankStatus& rank : run.ranks) ranks.push_back(&rank);
-  std::ranges::stable_sort(ranks, std::greater(), [&](const RankStatus* rank) {
+  for (const LiveRank& rank : run.ranks) ranks.push_back(&rank);
+  std::ranges::stable_sort(ranks, std::greater(), [&](const LiveRank* rank) {
     return std::tuple(is_silent(*rank, now_unix_s), rank->hung && rank->phase == "data", rank->hung,
                       rank->stall_s.value_or(0));
   });
   ranks.resize(std::min(ranks.size(), room));
-  std::ranges::sort(ranks, {}, &RankStatus::rank);
+  std::ranges::sort(ranks, {}, &LiveRank::rank);
   return ranks;
 }
 
 }  // namespace
 
 bool is_alive(const RunStatus& run, double now_unix_s) {
-  return std::ranges::any_of(run.ranks, [&](const RankStatus& rank) {
+  return std::ranges::any_of(run.ranks, [&](const LiveRank& rank) {
     return rank.phase_s && !is_silent(rank, now_unix_s);
   });
 }
@@ -96,7 +96,7 @@ std::vector<std::string> status_lines(const RunStatus& run, std::string_view pat
 
   std::vector<std::vector<std::string>> rows = {
       {"rank", "step", "phase", "for", "heartbeat", "step time", "stall", "host"}};
-  for (const RankStatus* rank : ranks) {
+  for (const LiveRank* rank : ranks) {
     const double age_s = std::max(now_unix_s - rank->heard_unix_s, 0.0);
     rows.push_back(
         {std::to_string(rank->rank), std::to_string(rank->step),

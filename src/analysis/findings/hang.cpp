@@ -13,14 +13,14 @@ namespace stepwatch::detail {
 namespace {
 
 // Higher for a rank that is more likely the cause than a victim.
-int suspicion(const Hang& hang) {
+int suspicion(const RecordedHang& hang) {
   if (hang.silent) return 4;
   if (hang.phase == "data") return 3;
   if (hang.on_device || hang.phase == "sync" || hang.phase == "backward") return 0;
   return hang.phase.empty() ? 1 : 2;
 }
 
-std::string hang_advice(const Hang& hang, bool named) {
+std::string hang_advice(const RecordedHang& hang, bool named) {
   if (hang.silent) return "Its process died or was frozen: read that rank's log and its host's.";
   if (hang.phase == "data") {
     return "Check the loader's workers and the storage that they read; py-spy dump shows where a "
@@ -36,7 +36,7 @@ std::string hang_advice(const Hang& hang, bool named) {
   return "Take a stack dump of the process while it is stuck, with py-spy dump or gdb.";
 }
 
-void explain_hang(Inquiry& inquiry, const Hang& hang, double length_s) {
+void explain_hang(Inquiry& inquiry, const RecordedHang& hang, double length_s) {
   const std::string pause = hang.phase.starts_with("eval/") ? "eval" : hang.phase;
   if (const auto found = inquiry.pauses.find(pause); found != inquiry.pauses.end()) {
     found->second.time_s -= length_s;
@@ -51,18 +51,20 @@ void explain_hang(Inquiry& inquiry, const Hang& hang, double length_s) {
   }
 }
 
-Finding hang_finding(Inquiry& inquiry, std::span<const Hang> alarms) {
-  const auto order = [](const Hang& hang) { return std::pair(suspicion(hang), -hang.step); };
-  const Hang& cause = *std::ranges::max_element(alarms, {}, order);
+Finding hang_finding(Inquiry& inquiry, std::span<const RecordedHang> alarms) {
+  const auto order = [](const RecordedHang& hang) {
+    return std::pair(suspicion(hang), -hang.step);
+  };
+  const RecordedHang& cause = *std::ranges::max_element(alarms, {}, order);
   std::vector<std::int64_t> alike;
-  for (const Hang& hang : alarms) {
+  for (const RecordedHang& hang : alarms) {
     if (order(hang) == order(cause)) alike.push_back(hang.rank);
   }
   std::ranges::sort(alike);
   const int ranks = inquiry.table.ranks;
   const bool named = ranks == 1 || (suspicion(cause) > 0 && std::ssize(alike) * 2 <= ranks);
-  const double length_s = std::ranges::max(alarms, {}, &Hang::length_s).length_s;
-  const bool recovered = std::ranges::all_of(alarms, &Hang::recovered);
+  const double length_s = std::ranges::max(alarms, {}, &RecordedHang::length_s).length_s;
+  const bool recovered = std::ranges::all_of(alarms, &RecordedHang::recovered);
   explain_hang(inquiry, cause, length_s);
 
   Finding finding{.kind = "hang", .cost_s = length_s, .phase = cause.phase, .step = cause.step};
@@ -87,11 +89,12 @@ Finding hang_finding(Inquiry& inquiry, std::span<const Hang> alarms) {
 }  // namespace
 
 void find_hang(Inquiry& inquiry) {
-  std::vector<Hang> hangs = inquiry.table.hangs;
-  std::ranges::sort(hangs, {},
-                    [](const Hang& hang) { return std::pair(hang.attempt, hang.begin_unix_s); });
+  std::vector<RecordedHang> hangs = inquiry.table.hangs;
+  std::ranges::sort(hangs, {}, [](const RecordedHang& hang) {
+    return std::pair(hang.attempt, hang.begin_unix_s);
+  });
   for (auto first = hangs.begin(); first != hangs.end();) {
-    const auto last = std::find_if(first + 1, hangs.end(), [&](const Hang& hang) {
+    const auto last = std::find_if(first + 1, hangs.end(), [&](const RecordedHang& hang) {
       return hang.attempt != first->attempt ||
              hang.begin_unix_s > first->begin_unix_s + 0.9 * first->length_s;
     });
