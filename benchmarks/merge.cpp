@@ -12,7 +12,7 @@ struct CountingListener final : Hub::Listener {
   std::int64_t summaries = 0;
   void on_warning(const std::string& message) override { throw std::runtime_error(message); }
   void on_peer_summary(std::string_view /*summary*/) override { ++summaries; }
-  void on_peer_hang(int /*rank*/, const std::optional<Hang>& /*hang*/) override {}
+  void on_peer_hang(int /*rank*/, const std::optional<HangNotice>& /*hang*/) override {}
 };
 
 // An interval of steps that each have a fetch and five values.

@@ -14,7 +14,7 @@ constexpr std::size_t max_board_bytes = 1 << 20;
 constexpr std::size_t max_posted_answers = 16'384;
 constexpr std::size_t max_remembered_topics = 1'024;
 
-bool is_inside(const RankStatus& status, const Topic& topic) {
+bool is_inside(const PeerStatus& status, const Topic& topic) {
   return std::ranges::any_of(status.phases, [&](const Topic& visit) {
     return visit.position == topic.position && visit.phase == topic.phase;
   });
@@ -166,7 +166,7 @@ bool Hub::excused(const Topic& topic, const Gathering& gathering, RealTime now) 
                              return members_[entry.first].note.final_totals.has_value();
                            });
   return std::ranges::any_of(members_, [&](const Member& member) {
-    const RankStatus& status = member.note.status;
+    const PeerStatus& status = member.note.status;
     return (only_closed || status.paused || is_inside(status, topic)) && member.joined &&
            !status.hang && now - member.heard_at < timeout_ &&
            standing(member.note.rank, topic, gathering, now) == Standing::awaited;

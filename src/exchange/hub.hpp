@@ -22,7 +22,7 @@ class Hub {
     /// Any rank's encoded interval, for the journal.
     virtual void on_peer_summary(std::string_view summary) = 0;
     /// Another rank hangs, or (with nothing) goes on again.
-    virtual void on_peer_hang(int rank, const std::optional<Hang>& hang) = 0;
+    virtual void on_peer_hang(int rank, const std::optional<HangNotice>& hang) = 0;
   };
 
   Hub(const Job& job, std::int64_t attempt, std::int64_t id, RealClock::duration timeout,

@@ -11,11 +11,11 @@ void fields(auto& archive, Topic& topic) {
   archive(topic.position, topic.phase, topic.ordinal);
 }
 
-void fields(auto& archive, Hang& hang) {
+void fields(auto& archive, HangNotice& hang) {
   archive(hang.step, hang.phase, hang.idle_ns, hang.on_device);
 }
 
-void fields(auto& archive, RankStatus& status) {
+void fields(auto& archive, PeerStatus& status) {
   archive(status.step, status.host_step, status.paused, status.phases, status.hang);
 }
 

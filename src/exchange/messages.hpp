@@ -30,23 +30,23 @@ struct Topic {
 Topic topic_of(const Summary& summary, const Job& job, const Vocabulary& names);
 
 /// A rank that makes no progress.
-struct Hang {
+struct HangNotice {
   std::int64_t step = 0;
   std::string phase;  ///< The innermost open one, or "".
   std::int64_t idle_ns = 0;
   bool on_device = false;
 
-  bool operator==(const Hang&) const = default;
+  bool operator==(const HangNotice&) const = default;
 };
 
-struct RankStatus {
+struct PeerStatus {
   std::int64_t step = 0;        ///< The last finished one.
   std::int64_t host_step = 0;   ///< The last one called.
   bool paused = false;          ///< It is inside a pausing phase.
   std::vector<Topic> phases{};  ///< Those that are open or wait for values, with ordinal 0.
-  std::optional<Hang> hang{};
+  std::optional<HangNotice> hang{};
 
-  bool operator==(const RankStatus&) const = default;
+  bool operator==(const PeerStatus&) const = default;
 };
 
 struct Note {
@@ -62,7 +62,7 @@ struct Note {
   std::int64_t board_id = 0;  ///< 0 until it has joined.
   std::int64_t sequence = 0;
   std::int64_t answers_seen = 0;
-  RankStatus status;
+  PeerStatus status;
   std::int64_t first_summary = 0;  ///< Summaries are numbered from 0.
   std::vector<std::string> summaries;
   std::optional<std::int64_t> wants_state;

@@ -39,9 +39,9 @@ void Spoke::remember(const Summary& partial) {
   partials_.push_back(partial);
 }
 
-void Spoke::set_status(const RankStatus& status, bool waiting,
+void Spoke::set_status(const PeerStatus& status, bool waiting,
                        std::optional<std::int64_t> wants_state) {
-  const RankStatus& old = note_.status;
+  const PeerStatus& old = note_.status;
   news_ |= waiting != note_.waiting || wants_state != note_.wants_state ||
            status.paused != old.paused || status.hang != old.hang || (gathering_ && status != old);
   note_.status = status;

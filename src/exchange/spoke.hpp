@@ -29,7 +29,7 @@ class Spoke {
   void offer(const Summary& summary, std::int64_t ticket);
   /// Keeps the sums as of a step for a while, in case a rank saves a state there.
   void remember(const Summary& partial);
-  void set_status(const RankStatus& status, bool waiting, std::optional<std::int64_t> wants_state);
+  void set_status(const PeerStatus& status, bool waiting, std::optional<std::int64_t> wants_state);
   void close(const Totals& totals);
   void leave();
 

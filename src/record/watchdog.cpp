@@ -50,7 +50,7 @@ std::optional<Watchdog::Change> Watchdog::check(std::int64_t now_ns,
   return Change{false, *hang_};
 }
 
-std::string describe(int rank, const Hang& hang) {
+std::string describe(int rank, const HangNotice& hang) {
   return "rank " + std::to_string(rank) + " has made no progress for " +
          human_duration(seconds(hang.idle_ns)) + " at step " + std::to_string(hang.step) +
          (hang.phase.empty() ? ", outside any phase" : ", in phase '" + hang.phase + "'") +

@@ -24,13 +24,13 @@ class Watchdog {
 
   struct Change {
     bool recovered;
-    Hang hang;  ///< On recovery, `idle_ns` is its whole length.
+    HangNotice hang;  ///< On recovery, `idle_ns` is its whole length.
   };
   /// Says so once when a hang begins and once when it ends. `in_flight` is the step that waits
   /// for a value, if any does.
   std::optional<Change> check(std::int64_t now_ns, std::optional<std::int64_t> in_flight);
 
-  const std::optional<Hang>& hang() const { return hang_; }
+  const std::optional<HangNotice>& hang() const { return hang_; }
 
  private:
   std::optional<double> limit_s() const;
@@ -41,11 +41,11 @@ class Watchdog {
   std::int64_t progress_ns_ = 0;
   std::int64_t stuck_since_ns_ = 0;
   std::optional<std::int64_t> moved_at_ns_;  // The first progress since the hang.
-  std::optional<Hang> hang_;
+  std::optional<HangNotice> hang_;
   bool closed_ = false;
 };
 
 /// "rank 2 has made no progress for 10m00s in step 50, phase 'data'".
-std::string describe(int rank, const Hang& hang);
+std::string describe(int rank, const HangNotice& hang);
 
 }  // namespace stepwatch::detail

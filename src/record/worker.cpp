@@ -178,7 +178,7 @@ void Worker::watch(std::int64_t now_ns) {
   }
 }
 
-void Worker::journal_hang(int rank, const Hang& hang, bool recovered) {
+void Worker::journal_hang(int rank, const HangNotice& hang, bool recovered) {
   const std::array items = {Item::of(HangKey::rank, std::int64_t{rank}),
                             Item::of(HangKey::idle_ns, hang.idle_ns),
                             Item::of(HangKey::on_device, std::int64_t{hang.on_device ? 1 : 0})};
@@ -190,9 +190,9 @@ void Worker::journal_hang(int rank, const Hang& hang, bool recovered) {
   next_heartbeat_ = {};  // Whoever is told of a hang may well kill the job next.
 }
 
-RankStatus Worker::status() const {
+PeerStatus Worker::status() const {
   const Timeline& timeline = ledger_.timeline();
-  RankStatus status{timeline.last_step(), host_.step(), host_.paused(), {}, watchdog_.hang()};
+  PeerStatus status{timeline.last_step(), host_.step(), host_.paused(), {}, watchdog_.hang()};
   const auto list = [&](const HostPosition::Visit& visit) {
     if (visit.phase == data_phase) return;
     status.phases.push_back({Summary::Kind::phase, visit.step, names_.phases.text(visit.phase)});
@@ -261,7 +261,7 @@ void Worker::on_peer_summary(std::string_view summary) {
   journal_.append({.kind = Event::Kind::summary, .time_ns = stopwatch_->now_ns(), .text = summary});
 }
 
-void Worker::on_peer_hang(int rank, const std::optional<Hang>& hang) {
+void Worker::on_peer_hang(int rank, const std::optional<HangNotice>& hang) {
   if (!hang) {
     const auto ended = peer_hangs_.extract(rank);
     if (ended) journal_hang(rank, ended.mapped(), true);

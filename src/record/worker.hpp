@@ -66,8 +66,8 @@ class Worker final : Ledger::Listener, Spoke::Listener, Hub::Listener {
   void give_up_on_oldest();
   void apply(const Event& event);
   void watch(std::int64_t now_ns);
-  void journal_hang(int rank, const Hang& hang, bool recovered);
-  RankStatus status() const;
+  void journal_hang(int rank, const HangNotice& hang, bool recovered);
+  PeerStatus status() const;
   void talk(std::optional<RealTime> deadline);
 
   void on_first_step(std::int64_t step, double seconds) override;
@@ -79,7 +79,7 @@ class Worker final : Ledger::Listener, Spoke::Listener, Hub::Listener {
   void on_job_record(Record record, std::int64_t ticket, bool blank) override;
   void on_state(std::int64_t step, std::string_view resume) override;
   void on_peer_summary(std::string_view summary) override;
-  void on_peer_hang(int rank, const std::optional<Hang>& hang) override;
+  void on_peer_hang(int rank, const std::optional<HangNotice>& hang) override;
 
   const Header header_;
   const std::shared_ptr<const Stopwatch> stopwatch_;
@@ -103,7 +103,7 @@ class Worker final : Ledger::Listener, Spoke::Listener, Hub::Listener {
   Watchdog watchdog_;
   std::optional<Peers> peers_;
   std::vector<Completer::Result> completions_;
-  std::map<int, Hang> peer_hangs_;
+  std::map<int, HangNotice> peer_hangs_;
   RealTime next_heartbeat_;
   std::int64_t steps_seen_ = 0;
   std::int64_t totals_due_at_ = 0;  // In steps seen.

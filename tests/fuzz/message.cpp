@@ -9,7 +9,7 @@ namespace {
 struct Deaf final : Hub::Listener, Spoke::Listener {
   void on_warning(const std::string& /*message*/) override {}
   void on_peer_summary(std::string_view /*summary*/) override {}
-  void on_peer_hang(int /*rank*/, const std::optional<Hang>& /*hang*/) override {}
+  void on_peer_hang(int /*rank*/, const std::optional<HangNotice>& /*hang*/) override {}
   void on_joined(std::int64_t /*attempt*/) override {}
   void on_job_record(stepwatch::Record /*record*/, std::int64_t /*ticket*/,
                      bool /*blank*/) override {}

@@ -262,7 +262,8 @@ TEST(Ranks, ALateRankFalsifiesNothingAndTotalsHealWhenItReturns) {
   EXPECT_EQ(without.at("ranks"), 2);
   EXPECT_EQ(without.at("loss/global"), 1);
   for (const char* key : {"tokens_per_s/global", "tokens/total"}) EXPECT_FALSE(without.find(key));
-  EXPECT_EQ(team.rig().seen->warned("rank 2 did not report step 20"), 1);
+  EXPECT_TRUE(
+      eventually([&] { return team.rig().seen->warned("rank 2 did not report step 20") == 1; }));
 
   team.steps(2, 20, {.loss = 1, .tokens = 1});
   team[2].flush();
