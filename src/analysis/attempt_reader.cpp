@@ -16,9 +16,10 @@ struct AttemptState {
   std::set<int> journalled{};
   std::map<int, RankShare> summarised{};
   AttemptShare share{};
+  decltype(RunBuilders::phases) phases{};
 
   void add_phase(const std::string& name, std::int64_t step, const Tally& tally) {
-    if (tally.mean_loss() || tally.bits_per_byte()) builders.phases[name][step].merge(tally);
+    if (tally.mean_loss() || tally.bits_per_byte()) phases[name][step].merge(tally);
   }
 };
 
@@ -180,11 +181,16 @@ AttemptShare read_attempt(const Attempt& attempt, std::int64_t superseded_from,
     share.open_since_unix_s = std::max(share.open_since_unix_s.value_or(0), last_heard[rank]);
   }
   add_silent_ranks(share, last_heard);
+  // An evaluation that is repeated after a resume replaces the earlier one.
+  for (auto& [name, steps] : state.phases) {
+    for (auto& [step, tally] : steps) builders.phases[name][step] = std::move(tally);
+  }
 
   // Summaries end with the last step, so the rest of such a rank's attempt has no known class.
   const double length_s = share.ranks.begin()->second.wall.total();
   for (auto& [rank, summarised] : state.summarised) {
-    summarised.wall.other = std::max(length_s - summarised.wall.total(), 0.0);
+    const double rest_s = length_s - summarised.wall.total();
+    summarised.wall.other = rest_s > 1e-6 ? rest_s : 0;
     summarised.totals.rank = rank;
     share.ranks.try_emplace(rank, std::move(summarised));
   }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/levels.hpp"
 #include "analysis/statistics.hpp"
 
 namespace stepwatch::detail {
@@ -13,6 +14,9 @@ namespace {
 
 constexpr std::size_t most_batches = 20;
 constexpr std::size_t fewest_rows = Comparison::fewest_steps / 2;
+
+// A lasting change by this factor is part of the run, not noise.
+constexpr double plain_change = 1.25;
 
 // The rows of one run that are compared.
 struct Stretch {
@@ -60,6 +64,12 @@ struct Batches {
       time_s[batch] += rows[i].over_steps(rows[i].time_s);
       tokens[batch] += rows[i].over_steps(rows[i].tokens);
     }
+    const std::vector<Level> levels = find_levels(rows);
+    for (std::size_t i = 1; i < levels.size(); ++i) {
+      const double ratio = levels[i].time_s / levels[i - 1].time_s;
+      if (std::max(ratio, 1 / ratio) >= plain_change)
+        breaks.push_back(levels[i].first * count / rows.size());
+    }
     // The errors of the steps in between cancel, since each ends where the next begins.
     for (const Row* end : {&rows.front(), &rows.back()}) {
       uncertainty_s += end->over_steps(end->uncertainty_s) / 2;
@@ -71,6 +81,7 @@ struct Batches {
   std::vector<double> steps;
   std::vector<double> time_s;
   std::vector<double> tokens;
+  std::vector<std::size_t> breaks;  // The batches in which the step time plainly changes.
   double uncertainty_s = 0;
   bool has_tokens = false;
 };
@@ -78,6 +89,22 @@ struct Batches {
 // Student's 97.5% quantile, by Fisher's expansion, which is within 1% from 3 degrees of freedom up.
 double t_quantile(double freedom) {
   return 1.959964 + (2.372272 + (2.822499 + 2.555850 / freedom) / freedom) / freedom;
+}
+
+// Leaves only the variation between breaks, if those are few.
+void centre_between(std::vector<double>& errors, std::vector<std::size_t> breaks) {
+  if (breaks.empty() || 4 * breaks.size() > errors.size()) return;
+  breaks.push_back(errors.size());
+  std::ranges::sort(breaks);
+  std::size_t first = 0;
+  for (const std::size_t last : breaks) {
+    const auto part =
+        std::span(errors).subspan(std::min(first, last), last - std::min(first, last));
+    const double mean = part.empty() ? 0 : sum_of(part) / static_cast<double>(part.size());
+    for (double& error : part) error -= mean;
+    if (last < errors.size()) errors[last] = 0;
+    first = last + 1;
+  }
 }
 
 using Part = std::vector<double> Batches::*;
@@ -93,6 +120,9 @@ Change change_of(const Batches& base, const Batches& next, Part over, Part under
   };
   const double before = add(base.*over, -1) / add(base.*under, 1);
   const double after = add(next.*over, 1) / add(next.*under, -1);
+  std::vector<std::size_t> breaks = base.breaks;
+  breaks.insert(breaks.end(), next.breaks.begin(), next.breaks.end());
+  centre_between(errors, std::move(breaks));
 
   double squares = 0;
   double products = 0;
@@ -180,7 +210,7 @@ Comparison compare(const RunTable& base, const RunTable& next, double threshold)
   if (before.has_tokens && after.has_tokens) {
     result.tokens_per_s = change_of(before, after, &Batches::tokens, &Batches::time_s);
     const Change batch = change_of(before, after, &Batches::tokens, &Batches::steps);
-    result.by_throughput = batch.low > 0.01 || batch.high < -0.01;
+    result.by_throughput = batch.low > 0.01 || batch.high < -0.01 || std::abs(batch.change) > 0.1;
     if (result.by_throughput) {
       result.slowdown = change_of(before, after, &Batches::time_s, &Batches::tokens);
     }

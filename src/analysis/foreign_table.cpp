@@ -27,8 +27,13 @@ void count_logged_steps(const ForeignRank& rank, RunTable& table) {
     return std::clamp<std::int64_t>(steps[std::min(index, steps.size() - 1)], 0, foreign::max_step);
   };
   table.last_step = step_at(steps.size());
+  // A step far past the regular lines is one that some message mentions.
+  const std::int64_t reach =
+      table.last_step + std::max(table.last_step / 4, table.last_step - step_at(steps.size() - 2));
   for (const auto& [key, series] : rank.series) {
-    if (one_axis) table.last_step = std::max(table.last_step, series.steps.back());
+    const auto past = std::ranges::upper_bound(series.steps, reach);
+    if (one_axis && past != series.steps.begin())
+      table.last_step = std::max(table.last_step, *std::prev(past));
   }
 
   const std::int64_t first = step_at(0);

@@ -159,6 +159,7 @@ void Inquiry::explain_longest_steps(const Row& interval, double time_s) {
     level_s = kept_s / static_cast<double>(count);
     if (count < times.size() && level_s >= times[count]) break;
   }
+  level_s = std::max(level_s, quickest_s_);
   for (std::size_t i = first; i < last; ++i) steps.explain(i, steps.rows[i].time_s - level_s);
 }
 

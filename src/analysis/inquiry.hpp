@@ -2,6 +2,7 @@
 // later and more general one does not report the same cause again.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 
@@ -68,6 +69,9 @@ class Inquiry {
   void explain_longest_steps(const Row& interval, double time_s);
 
   std::optional<Evidence> intervals_;
+  // No explanation makes a step quicker than the run's quickest.
+  double quickest_s_ =
+      steps.rows.empty() ? 0 : std::ranges::min(steps.rows, {}, &Row::time_s).time_s;
 };
 
 }  // namespace stepwatch::detail

@@ -58,15 +58,39 @@ void add_pause_costs(std::map<std::string, PauseCost>& costs, const AttemptShare
   }
 }
 
+// One rank's pause pauses the job. The others spend it inside a step, waiting, so as much of their
+// step time as exceeds that rank's is given to its pauses.
+void share_pauses(AttemptShare& attempt) {
+  const auto pause_of = [](const auto& entry) { return entry.second.totals.pause_s; };
+  const RankShare lead = std::ranges::max_element(attempt.ranks, {}, pause_of)->second;
+  for (auto& [rank, share] : attempt.ranks) {
+    const double waited_s = std::min({share.totals.train_s - lead.totals.train_s,
+                                      lead.totals.pause_s - share.totals.pause_s, share.wall.step});
+    if (waited_s <= 0) continue;
+    std::map<std::string, double> missed;
+    double missed_s = 0;
+    for (const auto& [name, time_s] : lead.wall.pauses) {
+      missed_s += missed[name] = std::max(time_s - share.wall.pauses[name], 0.0);
+    }
+    if (missed_s <= 0) continue;
+    for (const auto& [name, time_s] : missed)
+      share.wall.pauses[name] += waited_s * time_s / missed_s;
+    share.wall.step -= waited_s;
+    share.totals.train_s -= waited_s;
+    share.totals.pause_s += waited_s;
+  }
+}
+
 // Joins attempts, in order.
 class TableBuilder {
  public:
-  void add(const AttemptShare& attempt, const Job& job) {
+  void add(AttemptShare attempt, const Job& job) {
     if (previous_end_ns_) {
       wall_.down += std::max(seconds(attempt.begin_unix_ns - *previous_end_ns_), 0.0);
     }
     previous_end_ns_ = attempt.end_unix_ns;
     add_pause_costs(table_.pauses, attempt);
+    share_pauses(attempt);
     table_.hangs.insert(table_.hangs.end(), attempt.hangs.begin(), attempt.hangs.end());
     table_.open_since_unix_s = attempt.open_since_unix_s;
 
@@ -89,6 +113,9 @@ class TableBuilder {
   RunTable finish() {
     table_.wall = std::move(wall_);
     for (auto& [rank, totals] : ranks_) table_.by_rank.push_back(std::move(totals));
+    if (timed_tokens_.known() && train_s_ > 0) {
+      table_.tokens_per_s = static_cast<double>(timed_tokens_.sum) / train_s_;
+    }
     if (capacity_flops_ > 0.0) table_.mfu = timed_flops_ / *capacity_flops_;
     return std::move(table_);
   }
@@ -102,22 +129,31 @@ class TableBuilder {
     }
     table_.totals.add(job_work(attempt, job, &RankShare::work));
 
-    const auto flops = job_work(attempt, job, &RankShare::timed_work).known_flops();
+    const Work timed = job_work(attempt, job, &RankShare::timed_work);
+    const auto flops = timed.known_flops();
     timed_flops_ += flops.value_or(0);
+    timed_tokens_.add(timed.tokens);
     double peak_flops = 0;
-    double train_s = std::numeric_limits<double>::infinity();
+    double wall_s = 0;
+    double pause_s = 0;
     for (const auto& [rank, share] : attempt.ranks) {
       if (!flops || !share.peak_flops || share.totals.timed_steps == 0) capacity_flops_.reset();
+      // Ranks that lost different steps have no common training time.
+      timed_tokens_.unknown |= job.world_size > 1 && share.dropped_steps > 0;
       peak_flops += share.peak_flops.value_or(0);
-      train_s = std::min(train_s, share.totals.train_s);  // The rank that paused most has least.
+      wall_s = std::max(wall_s, share.totals.train_s + share.totals.pause_s);
+      pause_s = std::max(pause_s, share.totals.pause_s);
     }
-    if (capacity_flops_) *capacity_flops_ += peak_flops * train_s;
+    train_s_ += wall_s - pause_s;
+    if (capacity_flops_) *capacity_flops_ += peak_flops * (wall_s - pause_s);
   }
 
   RunTable table_;
   WallTime wall_;
   std::map<int, RankTotals> ranks_;
   std::optional<std::int64_t> previous_end_ns_;
+  double train_s_ = 0;
+  Count timed_tokens_;
   double timed_flops_ = 0;
   std::optional<double> capacity_flops_ = 0;  // What the devices could have done in that time.
 };

@@ -18,8 +18,10 @@ struct RecentSums {
   Count tokens{};
   double loss_sum = 0;
   double loss_weight = 0;
+  std::int64_t pause_ns = 0;
 
   void add(const RecentSums& more) {
+    pause_ns += more.pause_ns;
     steps += more.steps;
     time_ns += more.time_ns;
     if (more.stall_ns) stall_ns = stall_ns.value_or(0) + *more.stall_ns;
@@ -33,6 +35,7 @@ struct RecentSums {
     status.loss_weight = loss_weight;
     if (steps <= 0 || time_ns <= 0) return;
     status.step_s = seconds(time_ns) / static_cast<double>(steps);
+    status.pause_s = seconds(pause_ns) / static_cast<double>(steps);
     if (stall_ns) status.stall_s = seconds(*stall_ns) / static_cast<double>(steps);
     if (tokens.known()) status.tokens_per_s = static_cast<double>(tokens.sum) / seconds(time_ns);
   }
@@ -42,6 +45,18 @@ namespace {
 
 constexpr std::size_t steps_kept = 256;
 constexpr std::size_t steps_averaged = 20;
+
+// A rank that waited for another's pause was not training meanwhile.
+void leave_out_waits(std::vector<RankStatus>& ranks) {
+  const RankStatus lead = std::ranges::max(ranks, {}, &RankStatus::pause_s);
+  for (RankStatus& rank : ranks) {
+    if (!rank.step_s || !lead.step_s) continue;
+    const double waited_s = std::min(*rank.step_s - *lead.step_s, lead.pause_s - rank.pause_s);
+    if (waited_s <= 0) continue;
+    if (rank.tokens_per_s) *rank.tokens_per_s *= *rank.step_s / (*rank.step_s - waited_s);
+    *rank.step_s -= waited_s;
+  }
+}
 
 void pool_ranks(RunStatus& run, const Job& job) {
   double tokens_per_s = 0;
@@ -113,7 +128,8 @@ class LiveRun::Follower final : Timeline::Listener {
     if (recent_.size() == steps_kept) recent_.pop_front();
     recent_.push_back({1, step.time_ns,
                        step.fetches > 0 ? std::optional(step.stall_ns) : std::nullopt,
-                       step.tally.work.tokens, step.tally.loss.value(), step.tally.weight.value()});
+                       step.tally.work.tokens, step.tally.loss.value(), step.tally.weight.value(),
+                       step.pause_ns});
   }
 
   void on_event(const Event& event) override {
@@ -140,7 +156,8 @@ class LiveRun::Follower final : Timeline::Listener {
                           summary.wait_ns ? std::optional(summary.stall_ns) : std::nullopt,
                           summary.timed_work.tokens,
                           summary.tally.loss.value(),
-                          summary.tally.weight.value()};
+                          summary.tally.weight.value(),
+                          summary.pause_ns};
     sums.describe(other);
   }
 
@@ -199,10 +216,11 @@ RunStatus LiveRun::update() {
   }
   run.finished = std::ranges::all_of(run.ranks, &LiveRank::closed);
   for (const auto& [rank, status] : lead.others()) {
-    if (!followers_.contains(rank)) run.ranks.push_back(status);
+    if (!followers_.contains(rank)) run.ranks.emplace_back(status).closed = run.finished;
   }
   std::ranges::sort(run.ranks, {}, &LiveRank::rank);
   for (const RecentSums& step : lead.recent()) run.recent_step_s.push_back(seconds(step.time_ns));
+  leave_out_waits(run.ranks);
   pool_ranks(run, job);
   return run;
 }

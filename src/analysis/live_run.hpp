@@ -25,6 +25,7 @@ struct LiveRank {
   bool closed = false;
   bool hung = false;
   std::optional<double> step_s{};
+  double pause_s = 0;
   std::optional<double> stall_s{};
   std::optional<double> tokens_per_s{};
   double loss_sum = 0;

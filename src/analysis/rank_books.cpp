@@ -93,6 +93,7 @@ void StepBooks::add_timed(const Step& step) {
   ++share_.totals.timed_steps;
 
   train_ns_ += step.time_ns;
+  pause_ns_ += step.pause_ns;
   wait_ns_ += step.wait_ns;
   stall_ns_ += step.stall_ns;
   gc_ns_ += step.gc_ns;
@@ -142,6 +143,7 @@ RankShare StepBooks::finish(const Step& tail, std::optional<double> flops_per_to
   }
   totals.tokens = share_.work.tokens;
   totals.train_s = seconds(train_ns_);
+  totals.pause_s = seconds(pause_ns_);
   if (fetches_) totals.wait_s = seconds(wait_ns_);
   totals.stall_s = seconds(stall_ns_);
   totals.gc_s = seconds(gc_ns_);
@@ -179,6 +181,7 @@ void add_interval(const Summary& summary, std::int64_t superseded_from, const Na
   totals.tokens = summary.totals.work.tokens;
   totals.timed_steps += summary.timed_steps;
   totals.train_s += seconds(summary.train_ns);
+  totals.pause_s += seconds(summary.pause_ns);
   if (summary.wait_ns) totals.wait_s = totals.wait_s.value_or(0) + seconds(*summary.wait_ns);
   totals.stall_s += seconds(summary.stall_ns);
   share.work = summary.totals.work;

@@ -61,6 +61,7 @@ class StepBooks {
   std::int64_t lost_ns_ = 0;
   // Over the timed steps.
   std::int64_t train_ns_ = 0;
+  std::int64_t pause_ns_ = 0;
   std::int64_t wait_ns_ = 0;
   std::int64_t stall_ns_ = 0;
   std::int64_t gc_ns_ = 0;

@@ -46,17 +46,6 @@ std::optional<StepTimes> step_times(const Grid& grid) {
                    percentile(100)};
 }
 
-std::optional<double> tokens_per_second(const RunTable& table) {
-  double tokens = 0;
-  double time_s = 0;
-  for (const Row& row : table.counted().rows) {
-    if (row.tokens <= 0) continue;
-    tokens += row.over_steps(row.tokens);
-    time_s += row.over_steps(row.time_s);
-  }
-  return time_s > 0 ? std::optional(tokens / time_s) : std::nullopt;
-}
-
 std::vector<std::string> notes_on(const RunTable& table) {
   std::vector<std::string> notes;
   if (!table.timing.empty()) notes.push_back(table.timing);
@@ -73,6 +62,12 @@ std::vector<std::string> notes_on(const RunTable& table) {
   if (known > journalled && journalled > 0) {
     notes.push_back(fmt::format("{} had no journal here, so rank 0's interval summaries were used.",
                                 counted(known - journalled, "rank")));
+  }
+  const auto behind = [&](const RankTotals& rank) {
+    return rank.host.empty() && rank.last_step < table.last_step;
+  };
+  if (table.open_since_unix_s && std::ranges::any_of(table.by_rank, behind)) {
+    notes.emplace_back("The totals lack those ranks' steps since their last interval.");
   }
   if (known < table.ranks && table.steps > 0) {
     notes.push_back(fmt::format("Nothing is known of {} of the {}.", table.ranks - known,
@@ -107,6 +102,14 @@ std::string verdict_on(const Report& report) {
   const std::string pace = "Steps take " + human_duration(report.step_s->mean) + " on average";
   if (report.table.by_step.rows.size() < fewest_rows_to_judge)
     return pace + ", but are too few to judge.";
+  if (report.goodput && *report.goodput < 0.5) {
+    auto parts = report.table.wall->parts();
+    std::erase_if(parts, [](const auto& part) { return part.first == "step"; });
+    const auto [name, time_s] =
+        std::ranges::max(parts, {}, [](const auto& part) { return part.second; });
+    return fmt::format("{}, but {} of the wall time is \"{}\".", pace,
+                       percent(time_s / report.table.wall->total()), printable(name));
+  }
   return "No problem found. " + pace + ".";
 }
 
@@ -126,7 +129,7 @@ Report make_report(RunTable table, double now_unix_s) {
     if (run.wall->total() > 0) report.goodput = run.wall->step / run.wall->total();
   }
   report.step_s = step_times(run.by_step);
-  report.tokens_per_s = tokens_per_second(run);
+  report.tokens_per_s = run.tokens_per_s;
   report.findings = diagnose(run);
   report.verdict = verdict_on(report);
   report.notes = notes_on(run);

@@ -45,6 +45,7 @@ struct RankTotals {
   // These cover the timed steps.
   std::int64_t timed_steps = 0;
   double train_s = 0;
+  double pause_s = 0;
   std::optional<double> wait_s{};  ///< Absent if no fetch was timed.
   double stall_s = 0;
   double gc_s = 0;
@@ -101,6 +102,7 @@ struct RunTable {
   std::optional<WallTime> wall;  ///< The mean over ranks.
   std::map<std::string, PauseCost> pauses;
   Work totals;
+  std::optional<double> tokens_per_s;
   std::optional<double> mfu;
   std::vector<RankTotals> by_rank;
   std::vector<RecordedHang> hangs;

@@ -7,6 +7,7 @@
 #include "analysis/blame.hpp"
 #include "analysis/findings/finders.hpp"
 #include "analysis/levels.hpp"
+#include "analysis/statistics.hpp"
 #include "analysis/words.hpp"
 #include "support/text.hpp"
 
@@ -18,6 +19,7 @@ struct SlowStretch {
   std::span<const Level> levels;
   const Level& quick;
   double time_s;  // What they take on account of this shift; a later one may add to it.
+  bool gradual = false;
 
   bool rose() const { return quick.first < levels.front().first; }
   const Level& beside() const { return rose() ? levels.front() : levels.back(); }
@@ -65,6 +67,13 @@ void report_shift(Inquiry& inquiry, const SlowStretch& slow) {
   finding.text = fmt::format("At step {} the step time {} from {} to {}{}.", *finding.step,
                              slow.rose() ? "rose" : "fell", human_duration(before.time_s),
                              human_duration(after.time_s), cause.where());
+  if (slow.gradual) {
+    finding.verdict = fmt::format("Steps have gradually become {} longer, which costs {}.", change,
+                                  inquiry.share_of(cost_s));
+    finding.text =
+        fmt::format("Over the run the step time crept up from {} to {}{}.",
+                    human_duration(before.time_s), human_duration(slow.time_s), cause.where());
+  }
   if (const std::size_t end = slow.levels.back().last; slow.rose() && end < rows.size()) {
     finding.marks.push_back(rows[end].first_step());
     finding.text += fmt::format(" It fell back at step {}.", rows[end].first_step());
@@ -76,6 +85,10 @@ void report_shift(Inquiry& inquiry, const SlowStretch& slow) {
     finding.text += fmt::format(" Tokens per step went from {} to {}.", human_count(tokens_before),
                                 human_count(tokens_after));
     finding.advice = "The batch changed there, so this may be intended: compare tokens per second.";
+  } else if (slow.gradual) {
+    finding.advice = cause.advice(inquiry,
+                                  "Look for something that grows: memory in use, a list or a "
+                                  "cache, the length of sequences.");
   } else if (rows[after.first].attempt != rows[after.first - 1].attempt) {
     finding.advice = "The run was resumed there: compare the attempts' nodes, code and settings.";
   } else {
@@ -104,9 +117,36 @@ std::vector<Level> without_dips(std::vector<Level> levels) {
   return levels;
 }
 
+// The run in eighths, if each is slower than the one before and no few jumps make up the rise.
+std::vector<Level> gradual_rise(std::span<const Row> rows) {
+  constexpr std::size_t parts = 8;
+  if (rows.size() < 5 * parts) return {};
+  std::vector<Level> levels;
+  for (std::size_t part = 0; part < parts; ++part) {
+    Level level{part * rows.size() / parts, (part + 1) * rows.size() / parts};
+    const auto own = rows.subspan(level.first, level.last - level.first);
+    level.time_s = median(sample_of(own.size(), [&](auto i) { return own[i].time_s; }));
+    for (const Row& row : own) level.steps += row.over_steps(1);
+    levels.push_back(level);
+  }
+  const double rise_s = levels.back().time_s - levels.front().time_s;
+  const auto uneven = [&](const Level& before, const Level& after) {
+    const double part_s = after.time_s - before.time_s;
+    return part_s <= 0 || part_s > 0.35 * rise_s;
+  };
+  const bool rises = rise_s >= 0.15 * levels.front().time_s + rows.back().uncertainty_s;
+  return rises && std::ranges::adjacent_find(levels, uneven) == levels.end() ? levels
+                                                                             : std::vector<Level>();
+}
+
 }  // namespace
 
 void find_shift(Inquiry& inquiry) {
+  if (const std::vector<Level> eighths = gradual_rise(inquiry.steps.rows); !eighths.empty()) {
+    const auto later = std::span(eighths).subspan(1);
+    for (const Level& level : later) inquiry.level_changes.push_back(level.first);
+    return report_shift(inquiry, {later, eighths.front(), eighths.back().time_s, true});
+  }
   const std::vector<Level> found = without_dips(find_levels(inquiry.steps.rows));
   const std::span levels(found);
   for (std::size_t i = 1; i < levels.size(); ++i) {

@@ -29,10 +29,14 @@ void add_spikes(std::vector<Spike>& spikes, const std::vector<Row>& rows, std::s
                 std::size_t last) {
   const auto times = sample_of(last - first, [&](auto i) { return rows[first + i].time_s; });
   const double usual_s = median(times);
+  const double tokens =
+      median(sample_of(last - first, [&](auto i) { return rows[first + i].tokens; }));
   const double noise_s = std::max(least_deviations * robust_deviation(times), usual_s / 4);
   for (std::size_t i = first; i < last; ++i) {
     const Row& row = rows[i];
-    const double excess_s = row.time_s - usual_s;
+    // A larger batch may take longer in proportion.
+    const double excess_s =
+        row.time_s - usual_s * (tokens > 0 ? std::max(row.tokens / tokens, 1.0) : 1);
     if (excess_s > noise_s + row.uncertainty_s &&
         row.over_steps(excess_s) >= std::max(0.99 * usual_s, least_spike_s)) {
       spikes.push_back({i, row.over_steps(excess_s), usual_s});
@@ -52,6 +56,12 @@ void find_spike(Inquiry& inquiry) {
     first = last;
   }
   add_spikes(spikes, steps.rows, first, steps.rows.size());
+  if (inquiry.by_interval() && !inquiry.findings.empty()) {
+    // Ranks are not compared in the first interval, so a cause found later is not taken out of it.
+    const std::int64_t compared_from = inquiry.ranks().rows.front().first_step();
+    std::erase_if(spikes,
+                  [&](const Spike& spike) { return steps.rows[spike.row].step < compared_from; });
+  }
   if (spikes.empty()) return;
 
   std::vector<std::size_t> rows;

@@ -81,7 +81,9 @@ std::vector<KeyIndex> find_step_keys(const Rows& rows, const ForeignOptions& opt
       if (is_step(rows.find(row, keys[0]).value_or(0))) continue;
       source.fail(row.line, "has a fraction of an epoch but no step; log one, or see --step-key");
     }
-    source.warn(0, "no key is named like a step, so each epoch counts as one; see --step-key");
+    source.warn(0,
+                "no key is named like a step, so each epoch counts as one and only its last values "
+                "are kept; see --step-key");
   }
   return keys;
 }

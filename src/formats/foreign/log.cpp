@@ -38,9 +38,11 @@ constexpr std::array<TextFormat, 3> text_formats = {{
   while (const auto line = lines.next()) {
     if (is_filler(*line)) continue;
     const std::string step = options.step_key.empty() ? "a step" : excerpt(options.step_key);
-    source.fail(0, fmt::format("found no column, key or 'key: value' pair for {} in this text, "
-                               "which starts with {}; name the step with --step-key",
-                               step, excerpt(*line)));
+    source.fail(
+        0,
+        fmt::format("found no column, key or 'key: value' pair for {} in this text, "
+                    "which starts with {}; if it has a key for the step, name it with --step-key",
+                    step, excerpt(*line)));
   }
   source.fail(0, "is empty");
 }

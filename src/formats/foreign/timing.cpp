@@ -189,7 +189,18 @@ class Deriver {
                           " does not add up over the run, and is read as the "
                           "time of one step; see --time-key");
     }
-    times.unit_s = timer.unit_s ? *timer.unit_s : infer_unit(timer, times);
+    const auto interval_unit_s = unit_as_whole_interval(timer, times);
+    if (interval_unit_s) {
+      // The first value covers an unknown number of steps.
+      times.spans.erase(times.spans.begin());
+      for (auto& span : times.spans) span.step_s /= static_cast<double>(span.steps);
+      source_.warn(0, excerpt(timer.key) +
+                          " matches the timestamps as the time since the line before, and is "
+                          "divided by the steps between them");
+    }
+    times.unit_s = interval_unit_s ? *interval_unit_s
+                   : timer.unit_s  ? *timer.unit_s
+                                   : infer_unit(timer, times);
     for (auto& span : times.spans) span.step_s *= times.unit_s;
     if (const auto digit = last_digit(timer.points.values); digit && times.source != Kind::rate) {
       times.tick_s = *digit * times.unit_s;
@@ -215,21 +226,42 @@ class Deriver {
     return days ? 86400 : 1;
   }
 
-  // The unit in which these times roughly agree with the log's timestamps.
-  std::optional<double> unit_by_timestamps(const ForeignTiming& times) const {
+  // The usual step time by the log's timestamps, over the usual one of these times.
+  std::optional<double> timestamps_over(const ForeignTiming& times) const {
     for (const Timer& timer : candidates()) {
       if (kind_of(timer) != Kind::timestamps || timer.key == times.key) continue;
       if (!timer.unit_s && !counts_from_1970(timer)) continue;
-      const auto wall = measure(timer);
-      if (!wall) continue;
-      const double ratio = median_of(wall->spans, &ForeignTiming::Span::step_s) /
-                           median_of(times.spans, &ForeignTiming::Span::step_s);
-      for (const double unit_s : {1.0, 1e-3, 1e-6, 1e-9}) {
-        if (ratio > unit_s / 2 && ratio < unit_s * 10) return unit_s;
+      if (const auto wall = measure(timer)) {
+        return median_of(wall->spans, &ForeignTiming::Span::step_s) /
+               median_of(times.spans, &ForeignTiming::Span::step_s);
       }
-      break;
     }
     return std::nullopt;
+  }
+
+  // The unit in which these times roughly agree with the log's timestamps.
+  std::optional<double> unit_by_timestamps(const ForeignTiming& times) const {
+    const double ratio = timestamps_over(times).value_or(0);
+    for (const double unit_s : {1.0, 1e-3, 1e-6, 1e-9}) {
+      if (ratio > unit_s / 2 && ratio < unit_s * 10) return unit_s;
+    }
+    return std::nullopt;
+  }
+
+  // The unit in which they agree closely as times of whole intervals, but not of single steps.
+  std::optional<double> unit_as_whole_interval(const Timer& timer,
+                                               const ForeignTiming& times) const {
+    if (times.source != Kind::per_step || times.steps_per_span < 2 || times.spans.size() < 2)
+      return std::nullopt;
+    const double ratio = timestamps_over(times).value_or(0);
+    const auto unit_for = [&](double wanted) -> std::optional<double> {
+      for (const double unit_s : {timer.unit_s.value_or(1), timer.unit_s.value_or(1e-3)}) {
+        if (wanted > unit_s * 0.8 && wanted < unit_s * 1.25) return unit_s;
+      }
+      return std::nullopt;
+    };
+    return unit_for(ratio) ? std::nullopt
+                           : unit_for(ratio * static_cast<double>(times.steps_per_span));
   }
 
   const ForeignRank& rank_;

@@ -47,6 +47,15 @@ TEST(Comparison, OneStallIsInconclusive) {
   EXPECT_EQ(compare(steady(200, 1), stalled, 0.03).verdict, Verdict::inconclusive);
 }
 
+TEST(Comparison, ASlowdownThatBeginsInMidRunIsARegression) {
+  for (const int from : {100, 145}) {
+    const RunTable slowed =
+        table_with(200, [=](int step) { return (step > from ? 3 : 1) + 0.01 * (step % 3); });
+    EXPECT_EQ(compare(steady(200, 1), slowed, 0.03).verdict, Verdict::regression) << from;
+    EXPECT_EQ(compare(slowed, slowed, 0.03).verdict, Verdict::same) << from;
+  }
+}
+
 TEST(Comparison, ARampThatBothRunsShareCancelsOut) {
   const auto ramp = [](int steps, double factor) {
     return table_with(steps, [=](int step) { return factor * (1 + step / 100.0); });

@@ -105,6 +105,28 @@ TEST(Findings, EachLastingChangeIsOneShift) {
             "shift in data at 80");
 }
 
+TEST(Findings, AGradualSlowdownIsOneShift) {
+  for (const double added_s : {0.0004, 0.002}) {
+    const Findings found =
+        findings_of_rank([&](ScriptedRank& rank, int step) { rank.pass(added_s * step); });
+    ASSERT_EQ(found.size(), 1U) << gist(found);
+    EXPECT_EQ(found[0].kind, "shift");
+    EXPECT_NEAR(found[0].cost_s, added_s * 200 * 200 * 7 / 16, added_s * 500);
+  }
+}
+
+TEST(Findings, ALongBatchIsNoStall) {
+  detail::RunTable table;
+  table.synchronised = true;
+  for (int step = 1; step <= 200; ++step) {
+    const float size = std::set{13, 50, 61, 98, 150, 157}.contains(step) ? 3 : 1;
+    table.by_step.rows.push_back({.step = step, .time_s = 0.1 * size, .tokens = 1000 * size});
+  }
+  EXPECT_EQ(gist(detail::diagnose(table)), "");
+  for (detail::Row& row : table.by_step.rows) row.tokens = 1000;
+  EXPECT_NE(gist(detail::diagnose(table)), "");
+}
+
 TEST(Findings, OnlyLongPausesAreHeavy) {
   const auto pausing = [](double time_s) {
     return findings_of_job(2, [=](ScriptedRank& rank, int number, int step) {

@@ -1,8 +1,10 @@
 // Where the wall time went, and totals, across attempts and ranks.
 #include <gtest/gtest.h>
 
+#include "analysis/live_run.hpp"
 #include "reading.hpp"
 #include "scripted_job.hpp"
+#include "stepwatch/run.hpp"
 
 namespace stepwatch::test {
 namespace {
@@ -151,6 +153,45 @@ TEST(Table, OneRanksPauseIsNoPartOfTheOthersSteps) {
   EXPECT_DOUBLE_EQ(*report.tokens_per_s, 400);
   EXPECT_DOUBLE_EQ(report.table.wall->total(), 25);
   EXPECT_DOUBLE_EQ(report.table.pauses.at("checkpoint").time_s, 20);
+  EXPECT_DOUBLE_EQ(report.table.wall->pauses.at("checkpoint"), 20);
+  EXPECT_DOUBLE_EQ(*report.goodput, 0.2);
+  EXPECT_DOUBLE_EQ(report.table.by_rank.at(3).train_s, 5);
+  EXPECT_DOUBLE_EQ(*detail::LiveRun(dir.path(), {}).update().tokens_per_s, 400);
+}
+
+TEST(Table, StepsWithoutTokensStillTakeTimeAndLowGoodputIsSaid) {
+  const TempDir dir;
+  ScriptedRank rank(dir.path(), {.job = {.untimed_steps = 0}});
+  for (int step = 1; step <= 20; ++step) rank.step(1, {tokens(step % 10 == 0 ? 1000 : 0)});
+  rank.pass(60);
+  rank.close();
+  const Report report = report_of(dir);
+  EXPECT_DOUBLE_EQ(*report.tokens_per_s, 100);
+  EXPECT_EQ(report.verdict, "Steps take 1.00s on average, but 75% of the wall time is \"other\".");
+}
+
+TEST(Table, AnEvaluationRepeatedAfterAResumeReplacesTheFirst) {
+  const TempDir dir;
+  for (const int attempt : {0, 1}) {
+    stepwatch::Run run({.dir = dir.path(), .sinks = {}, .start_step = attempt});
+    if (attempt == 0) run.step();
+    run.phase("eval").add({.loss = 1 + 2 * attempt});
+  }
+  EXPECT_EQ(report_of(dir).table.curves.at("eval/loss").values, std::vector{3.0});
+}
+
+TEST(Table, ReadsAVersion1Run) {
+  const detail::RunTable table = detail::read_table(STEPWATCH_FIXTURES "/v1/run", {});
+  EXPECT_EQ(table.steps, 30);
+  EXPECT_EQ(table.totals.tokens.known(), 450);
+  EXPECT_EQ(table.wall->lost, 12);
+
+  // Without rank 1's journal, its steps come from the summaries in rank 0's.
+  const TempDir alone;
+  for (const std::string name : {"rank_0.attempt_0.journal", "rank_0.attempt_1.journal"}) {
+    write_file(alone / "journal" / name, read_file(STEPWATCH_FIXTURES "/v1/run/journal/" + name));
+  }
+  EXPECT_EQ(report_of(alone).table.totals.tokens.known(), 450);
 }
 
 TEST(Table, CountsSharedDataOnce) {

@@ -32,6 +32,7 @@ TEST(ForeignTable, CountsStepsHoweverTheyAreNumbered) {
   EXPECT_EQ(table_of("step,a\n0,1\n1,1\n2,1\n").steps, 3);
   EXPECT_EQ(table_of("step,train_time_s\n0,0\n1,1\n2,2\n").steps, 2);
   EXPECT_EQ(table_of("step,a,b\n10,1,\n20,1,\n25,,1\n").steps, 25);
+  EXPECT_EQ(table_of("step,a,b\n10,1,\n20,1,\n5000,,1\n").steps, 20);
   EXPECT_EQ(table_of("step,a\n0,1\n10,1\n20,1\n").steps, 20);
   EXPECT_EQ(table_of("step,a\n1010,1\n1020,1\n1030,1\n").steps, 30);
 }

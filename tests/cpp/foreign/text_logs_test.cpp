@@ -96,7 +96,8 @@ TEST(Table, WhatWouldBeMisreadIsRefused) {
   EXPECT_TRUE(says(refusal("step,loss\n1,2,5\n"), "line 2: has 3 cells where the header has 2"));
   EXPECT_TRUE(says(refusal("step,a\n1,2\n2,\"x\n3,4\n"), "line 3: a quote is opened"));
   EXPECT_TRUE(says(refusal("step,loss\n"), "line 1: no rows"));
-  EXPECT_TRUE(says(refusal("n,loss\n1,2\n"), "'n,loss'; name the step with --step-key"));
+  EXPECT_TRUE(says(refusal("n,loss\n1,2\n"),
+                   "'n,loss'; if it has a key for the step, name it with --step-key"));
   EXPECT_EQ(Parsed("n,loss\n1,2\n", {.step_key = "N"}).curves, (Curves{{"loss", {{1, 2}}}}));
 }
 

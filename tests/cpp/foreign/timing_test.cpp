@@ -36,6 +36,16 @@ TEST(ForeignTiming, TheValuesTellWhatAColumnNamedTimeIs) {
   EXPECT_EQ(source_of("step,time\n1,1700000000\n2,1700000002\n"), TimeSource::timestamps);
 }
 
+TEST(ForeignTiming, ATimeThatCoversAWholeIntervalIsDividedByItsSteps) {
+  for (const char* text :
+       {"step,time,timestamp\n100,25,1700000025\n200,25,1700000050\n300,25,1700000075\n",
+        "10:00:25 step 100 time 25s\n10:00:50 step 200 time 25s\n10:01:15 step 300 time 25s\n"}) {
+    const Parsed parsed(text);
+    EXPECT_EQ(parsed.step_s(), (Points{{200, 0.25}, {300, 0.25}})) << text;
+    EXPECT_NE(parsed.warnings.find("divided by the steps"), std::string::npos) << text;
+  }
+}
+
 TEST(ForeignTiming, TimestampsAreReadInAnyForm) {
   for (const char* text : {
            "Wall time,Step,Value\n1700000000.5,10,1\n1700000020.5,20,1\n",
