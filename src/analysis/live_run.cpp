@@ -47,9 +47,9 @@ constexpr std::size_t steps_kept = 256;
 constexpr std::size_t steps_averaged = 20;
 
 // A rank that waited for another's pause was not training meanwhile.
-void leave_out_waits(std::vector<RankStatus>& ranks) {
-  const RankStatus lead = std::ranges::max(ranks, {}, &RankStatus::pause_s);
-  for (RankStatus& rank : ranks) {
+void leave_out_waits(std::vector<LiveRank>& ranks) {
+  const LiveRank lead = std::ranges::max(ranks, {}, &LiveRank::pause_s);
+  for (LiveRank& rank : ranks) {
     if (!rank.step_s || !lead.step_s) continue;
     const double waited_s = std::min(*rank.step_s - *lead.step_s, lead.pause_s - rank.pause_s);
     if (waited_s <= 0) continue;
