@@ -16,9 +16,9 @@ def placement() -> tuple[int, int] | None:
 
 def connect(prefix: str, rank: int, world_size: int) -> "StoreExchange":
     store = innermost = dist.distributed_c10d._get_default_store()
-    while isinstance(innermost, dist.PrefixStore):
+    while isinstance(innermost, dist.PrefixStore):  # type: ignore[attr-defined]
         innermost = innermost.underlying_store
-    if isinstance(innermost, dist.FileStore):
+    if isinstance(innermost, dist.FileStore):  # type: ignore[attr-defined]
         raise RuntimeError("its file:// store only ever grows")
     return StoreExchange(store, prefix, rank, world_size)
 
