@@ -134,8 +134,15 @@ def restarted():
             saved.write_text(json.dumps(run.state_dict()))
     train(run, clock, 15, loss=3 if resumed else 9, tokens=1)
     run.flush()
-    if not resumed:
-        os._exit(1) if rank == 1 else time.sleep(600)
+    if resumed:
+        return
+    if rank == 0:
+        time.sleep(600)
+    # Keys survive the restart, and gloo can hang on its old addresses. stepwatch's keys stay.
+    store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
+    addresses = [key for key in store.list_keys() if "stepwatch" not in key]
+    assert addresses and all(store.delete_key(key) for key in addresses)
+    os._exit(1)
 
 
 def tensors():

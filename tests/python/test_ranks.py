@@ -64,7 +64,8 @@ def test_a_killed_rank_is_named_and_falsifies_nothing(transport, tmp_path):
 
 
 def test_a_torchrun_restart_is_a_new_attempt(tmp_path):
-    launch(torchrun(2, "--max-restarts=1"), 2, JOB, "torch", tmp_path, "restarted")
+    errors = launch(torchrun(2, "--max-restarts=1"), 2, JOB, "torch", tmp_path, "restarted")
+    assert "AssertionError" not in errors
     curves = stepwatch.load(tmp_path / "restarted")
     assert curves["loss/global"] == ([10, 20, 30], [1, 2, 3])
     assert curves["attempt"][1] == [0, 1, 1]
