@@ -60,7 +60,7 @@ void measure(int ranks, int steps) {
     return true;
   });
   const rusage usage = in_child([&] {
-    const Report report = make_report(table_from_journals(dir.path(), {}), 0);
+    const Report report = make_report(table_from_journals(dir.path(), {}), {});
     return report.table.steps == steps && report.findings.size() == 1 &&
            !report_text(report, {}).empty();
   });

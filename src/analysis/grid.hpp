@@ -44,7 +44,7 @@ struct Column {
     data,     ///< The stall.
     gc,       ///< As far as the device can have waited for it.
     compile,  ///< On the host.
-    own,      ///< Step time less the phase "sync".
+    own,      ///< Step time less the phase "sync". Its bins lack waits for others' pauses too.
     load,     ///< Work given to the device: FLOPs, padded tokens, tokens or samples.
     phase,    ///< Any other phase that does not pause.
   };

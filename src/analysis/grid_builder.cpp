@@ -4,6 +4,7 @@
 #include <numbers>
 #include <numeric>
 #include <utility>
+#include "analysis/pause_wait.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -25,6 +26,24 @@ void halve_bins(std::vector<RankSum>& ranks) {
 void make_room(std::vector<RankSum>& ranks, std::size_t rank) {
   ranks.resize(std::max(ranks.size(), rank + 1));
   ranks[rank].bins.resize(GridBuilder::max_bins);
+}
+
+void leave_waits_out_of_bins(std::vector<RankSum>& own, std::vector<RankSum> pauses) {
+  pauses.resize(own.size());
+  for (std::size_t bin = 0; bin < GridBuilder::max_bins; ++bin) {
+    const auto time_of = [&](std::size_t rank) {
+      const auto in = [&](const RankSum& sum) { return sum.bins.empty() ? 0 : sum.bins[bin]; };
+      return RankTime{in(own[rank]), in(pauses[rank])};
+    };
+    RankTime lead;
+    for (std::size_t rank = 0; rank < own.size(); ++rank) {
+      if (time_of(rank).pause_s > lead.pause_s) lead = time_of(rank);
+    }
+    for (std::size_t rank = 0; rank < own.size(); ++rank) {
+      const double waited_s = pause_wait_s(time_of(rank), lead);
+      if (waited_s > 0) own[rank].bins[bin] -= static_cast<float>(waited_s);
+    }
+  }
 }
 
 void add_point(Series& series, std::int64_t step, double value) {
@@ -81,6 +100,7 @@ void GridBuilder::add(const Sample& sample) {
   sums.steps = std::max(sums.steps, static_cast<std::int32_t>(sample.timed_steps));
   ++sums.ranks;
   add_to_rank(rank_steps_, steps);
+  if (sample.pause_ns > 0) add_to_rank(rank_pauses_, seconds(sample.pause_ns));
 
   const double load = load_of(*sample.timed_work);
   load_ = load * per_step_;
@@ -108,6 +128,7 @@ std::size_t GridBuilder::bin_of(std::int64_t step) {
   const auto offset = static_cast<std::size_t>(std::max<std::int64_t>(step - *first_bin_step_, 0));
   for (; offset >> bin_shift_ >= max_bins; ++bin_shift_) {
     halve_bins(rank_steps_);
+    halve_bins(rank_pauses_);
     for (Column& column : columns_) halve_bins(column.ranks);
   }
   return offset >> bin_shift_;
@@ -172,6 +193,8 @@ Grid GridBuilder::finish(std::map<std::string, Series>& curves) {
   }
   if (!loss.steps.empty()) curves["loss"] = std::move(loss);
   if (!bpb.steps.empty()) curves["bpb"] = std::move(bpb);
+
+  leave_waits_out_of_bins(columns_[column(Column::Kind::own)].ranks, std::move(rank_pauses_));
 
   Grid grid;
   std::erase_if(order, [&](std::size_t i) { return sums_[i].ranks == 0; });

@@ -75,6 +75,7 @@ class GridBuilder {
   std::unordered_map<std::int64_t, std::size_t> strays_;  // these are the rest.
   std::vector<Column> columns_;
   std::vector<RankSum> rank_steps_;
+  std::vector<RankSum> rank_pauses_;
   std::map<std::int32_t, Job> jobs_;
   std::int32_t attempt_ = 0;
   std::optional<std::int64_t> first_bin_step_;

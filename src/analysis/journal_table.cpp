@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/attempt_reader.hpp"
+#include "analysis/pause_wait.hpp"
 #include "formats/replay.hpp"
 #include "metrics/pool.hpp"
 
@@ -58,14 +59,14 @@ void add_pause_costs(std::map<std::string, PauseCost>& costs, const AttemptShare
   }
 }
 
-// One rank's pause pauses the job. The others spend it inside a step, waiting, so as much of their
-// step time as exceeds that rank's is given to its pauses.
+// Moves each rank's wait for another's pauses from its steps to those pauses.
 void share_pauses(AttemptShare& attempt) {
   const auto pause_of = [](const auto& entry) { return entry.second.totals.pause_s; };
   const RankShare lead = std::ranges::max_element(attempt.ranks, {}, pause_of)->second;
   for (auto& [rank, share] : attempt.ranks) {
-    const double waited_s = std::min({share.totals.train_s - lead.totals.train_s,
-                                      lead.totals.pause_s - share.totals.pause_s, share.wall.step});
+    const double waited_s = std::min(pause_wait_s({share.totals.train_s, share.totals.pause_s},
+                                                  {lead.totals.train_s, lead.totals.pause_s}),
+                                     share.wall.step);
     if (waited_s <= 0) continue;
     std::map<std::string, double> missed;
     double missed_s = 0;

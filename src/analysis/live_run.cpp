@@ -4,9 +4,11 @@
 #include <deque>
 #include <ranges>
 
+#include "analysis/pause_wait.hpp"
 #include "analysis/playback.hpp"
 #include "formats/run_directory.hpp"
 #include "formats/sums.hpp"
+#include "metrics/host_position.hpp"
 
 namespace stepwatch::detail {
 
@@ -51,8 +53,8 @@ void leave_out_waits(std::vector<LiveRank>& ranks) {
   const LiveRank lead = std::ranges::max(ranks, {}, &LiveRank::pause_s);
   for (LiveRank& rank : ranks) {
     if (!rank.step_s || !lead.step_s) continue;
-    const double waited_s = std::min(*rank.step_s - *lead.step_s, lead.pause_s - rank.pause_s);
-    if (waited_s <= 0) continue;
+    const double waited_s =
+        pause_wait_s({*rank.step_s, rank.pause_s}, {*lead.step_s, lead.pause_s});
     if (rank.tokens_per_s) *rank.tokens_per_s *= *rank.step_s / (*rank.step_s - waited_s);
     *rank.step_s -= waited_s;
   }
@@ -92,7 +94,7 @@ class LiveRun::Follower final : Timeline::Listener {
   /// `hear_others` is for when their journals are out of reach.
   LiveRank update(bool hear_others) {
     hear_others_ = hear_others;
-    while (const Event* event = playback_.advance()) follow_host(*event);
+    while (const Event* event = playback_.advance()) host_.observe(*event);
     LiveRank status{.rank = header().setup.rank,
                     .host = header().host,
                     .step = playback_.timeline().last_step(),
@@ -101,9 +103,9 @@ class LiveRun::Follower final : Timeline::Listener {
                     .closed = playback_.closed(),
                     .hung = hung_ && !playback_.closed()};
     if (!status.closed) {
-      status.phase = open_.empty() ? "step" : playback_.names().phases.text(open_.back().name);
-      status.phase_s =
-          seconds(playback_.end_ns() - (open_.empty() ? moved_ns_ : open_.back().time_ns));
+      const auto& open = host_.open();
+      status.phase = open.empty() ? "step" : playback_.names().phases.text(open.back().phase);
+      status.phase_s = seconds(playback_.end_ns() - host_.since_ns());
     }
     RecentSums sums;
     for (const RecentSums& step : recent_ | std::views::reverse | std::views::take(steps_averaged))
@@ -113,15 +115,7 @@ class LiveRun::Follower final : Timeline::Listener {
   }
 
  private:
-  // The timeline holds events back until their values are ready; the host is further on.
-  void follow_host(const Event& event) {
-    using enum Event::Kind;
-    if (event.kind == begin) open_.push_back(event);
-    if (event.kind == end)
-      std::erase_if(open_, [&](const Event& open) { return open.slot == event.slot; });
-    if (event.kind == gap) open_.clear();
-    if (event.kind == end || event.kind == step) moved_ns_ = event.time_ns;
-  }
+  void on_phase(const Span& span) override { host_.summed(span.ticket); }
 
   void on_step(const Step& step) override {
     if (step.kind != Step::Kind::timed) return;
@@ -170,8 +164,7 @@ class LiveRun::Follower final : Timeline::Listener {
 
   Playback playback_;
   std::deque<RecentSums> recent_;
-  std::vector<Event> open_;
-  std::int64_t moved_ns_ = 0;
+  HostPosition host_;
   bool hung_ = false;
   bool hear_others_ = false;
   Vocabulary names_;

@@ -6,10 +6,6 @@
 namespace stepwatch::detail {
 namespace {
 
-std::string pause_class(const std::string& phase) {
-  return phase.starts_with("eval/") ? "eval" : phase;
-}
-
 Nonfinite nonfinite_of(const Tally& tally, int rank) {
   return {.count = tally.nonfinite,
           .first_step = tally.nonfinite_step,

@@ -7,7 +7,6 @@
 
 #include "analysis/diagnosis.hpp"
 #include "analysis/words.hpp"
-#include "support/host.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
@@ -115,21 +114,15 @@ std::string verdict_on(const Report& report) {
 
 }  // namespace
 
-// The Python command sets the variable for a copy of a URL, which is a minute or more behind.
-double heartbeat_limit_s() { return environment("STEPWATCH_READS_A_COPY").empty() ? 10 : 120; }
-
-Report make_report(RunTable table, double now_unix_s) {
+Report make_report(RunTable table, Now now) {
   Report report{std::move(table)};
   const RunTable& run = report.table;
   if (run.wall) {
     const auto heard = run.open_since_unix_s;
-    report.state = !heard                                      ? "finished"
-                   : now_unix_s - *heard < heartbeat_limit_s() ? "running"
-                                                               : "interrupted";
+    report.state = !heard ? "finished" : now.may_be_live(*heard) ? "running" : "interrupted";
     if (run.wall->total() > 0) report.goodput = run.wall->step / run.wall->total();
   }
   report.step_s = step_times(run.by_step);
-  report.tokens_per_s = run.tokens_per_s;
   report.findings = diagnose(run);
   report.verdict = verdict_on(report);
   report.notes = notes_on(run);

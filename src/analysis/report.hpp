@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/finding.hpp"
+#include "analysis/now.hpp"
 #include "analysis/table.hpp"
 
 namespace stepwatch::detail {
@@ -20,7 +21,6 @@ struct Report {
   /// "finished", "running" or "interrupted". Empty for a foreign log.
   std::string state{};
   std::optional<StepTimes> step_s{};
-  std::optional<double> tokens_per_s{};
   std::optional<double> goodput{};
   std::vector<Finding> findings{};
   std::string verdict{};
@@ -28,9 +28,6 @@ struct Report {
   std::vector<std::string> notes{};
 };
 
-/// A journal that has been quiet for longer has no live writer.
-double heartbeat_limit_s();
-
-Report make_report(RunTable table, double now_unix_s);
+Report make_report(RunTable table, Now now);
 
 }  // namespace stepwatch::detail

@@ -1,7 +1,8 @@
 #include "analysis/table.hpp"
 
 #include <algorithm>
-#include <cctype>
+
+#include "support/text.hpp"
 
 namespace stepwatch::detail {
 
@@ -52,10 +53,7 @@ void Nonfinite::add(const Nonfinite& more) {
 std::vector<std::string> RunTable::curves_named(std::string_view word) const {
   std::vector<std::string> names;
   for (const auto& [name, series] : curves) {
-    std::string lower = name;
-    for (char& letter : lower) {
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    }
+    const std::string lower = lower_case(name);
     const auto has = [&](std::string_view part) { return lower.find(part) != std::string::npos; };
     if (!series.values.empty() && (word.empty() || (has(word) && !has("scal"))))
       names.push_back(name);

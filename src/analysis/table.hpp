@@ -13,6 +13,11 @@
 
 namespace stepwatch::detail {
 
+/// The name under which a pausing phase's time is summed.
+inline std::string pause_class(const std::string& phase) {
+  return phase.starts_with("eval/") ? "eval" : phase;
+}
+
 /// Seconds by class. Each instant is in exactly one.
 struct WallTime {
   double step = 0;
@@ -21,7 +26,7 @@ struct WallTime {
   double lost = 0;
   double down = 0;
   double other = 0;
-  std::map<std::string, double> pauses{};  ///< By phase, with "eval/..." under "eval".
+  std::map<std::string, double> pauses{};  ///< By `pause_class`.
 
   double total() const;
   void add(const WallTime& more, double weight);

@@ -38,8 +38,8 @@ void export_lines(const ExportArguments& arguments, const ReadOptions& reading,
 }  // namespace
 
 int run_report(const ReportArguments& arguments, const ReadOptions& reading, const Output& output) {
-  const double now_s = unix_now_s();
-  const Report report = make_report(read_table(arguments.path, reading), now_s);
+  const Now now = current_time();  // Before the reading, which can take long.
+  const Report report = make_report(read_table(arguments.path, reading), now);
   if (!arguments.html.empty()) {
     std::string page = report_html(report);
     File(arguments.html, File::Mode::replace).drain(page);

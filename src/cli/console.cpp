@@ -1,22 +1,20 @@
 #include "cli/console.hpp"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
 
 #include "support/file.hpp"
+#include "support/host.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
 
 Screen current_screen() {
   Screen screen{.colour = wants_colour(STDOUT_FILENO)};
-  winsize size{};
-  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 && size.ws_row > 0) {
-    screen.columns = size.ws_col;
-    screen.lines = size.ws_row;
+  if (const auto size = terminal_size(STDOUT_FILENO)) {
+    screen.columns = size->columns;
+    screen.lines = size->lines;
   }
   return screen;
 }
@@ -32,8 +30,7 @@ Output standard_output() {
   return {write, print_warning, screen};
 }
 
-double unix_now_s() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
+// The Python command sets the variable when it reads a URL.
+Now current_time() { return {unix_now_s(), !environment("STEPWATCH_READS_A_COPY").empty()}; }
 
 }  // namespace stepwatch::detail

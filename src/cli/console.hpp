@@ -1,6 +1,7 @@
 // This process's standard output and clock.
 #pragma once
 
+#include "analysis/now.hpp"
 #include "cli/commands.hpp"
 
 namespace stepwatch::detail {
@@ -11,6 +12,6 @@ struct OutputClosed : std::exception {};
 /// Standard output's size now, or the default if it is no terminal.
 Screen current_screen();
 Output standard_output();
-double unix_now_s();
+Now current_time();
 
 }  // namespace stepwatch::detail

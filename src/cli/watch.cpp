@@ -80,7 +80,7 @@ int run_watch(const std::string& path, const Output& output) {
   LiveRun live(path, [&](std::string_view message) { notice = message; });
   RunStatus run = live.update();
   const auto frame = [&] {
-    return status_lines(run, path, notice, unix_now_s(), current_screen());
+    return status_lines(run, path, notice, current_time(), current_screen());
   };
   const auto print_frame = [&] {
     std::string text;
@@ -100,7 +100,7 @@ int run_watch(const std::string& path, const Output& output) {
       suspension_asked = 0;
     }
   }
-  for (; !terminal && is_alive(run, unix_now_s()) && stop_asked == 0; run = live.update()) {
+  for (; !terminal && is_alive(run, current_time()) && stop_asked == 0; run = live.update()) {
     print_frame();
     signals.sleep(1000);
   }

@@ -180,7 +180,6 @@ void JournalWriter::set_attempt(std::int64_t attempt) {
 void JournalWriter::seal() {
   if (frame_.empty()) return;
   if (output_.size() > max_unwritten_bytes) {
-    ++dropped_frames_;
     restate_in_bytes_ = 0;
   } else {
     append_frame(output_, journal_format, frame_);

@@ -55,7 +55,6 @@ class JournalWriter {
   /// Whole frames. The caller removes from the front what it has written. If it falls far behind,
   /// frames are dropped, and a reader sees a gap.
   std::string& output() { return output_; }
-  std::int64_t dropped_frames() const { return dropped_frames_; }
 
  private:
   void restate();
@@ -68,7 +67,6 @@ class JournalWriter {
   EventBase base_;
   std::uint64_t sequence_ = 0;
   std::int64_t restate_in_bytes_ = 0;
-  std::int64_t dropped_frames_ = 0;
   std::string output_;
 };
 

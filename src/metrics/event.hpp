@@ -120,7 +120,7 @@ struct Event {
 struct ReadyKey {
   enum : std::uint32_t { value, uncertainty_ns };
 };
-/// A gap's other items are the counts and FLOPs that were lost, under their own keys.
+/// A gap's other items are the work that was lost; see `to_items`.
 struct GapKey {
   enum : std::uint32_t { steps = key::wait };
 };

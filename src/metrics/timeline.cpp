@@ -242,14 +242,7 @@ void Timeline::gap(const Event& event) {
   }
   step_.dropped_steps += event.integer(GapKey::steps).value_or(0);
   last_step_ = event.number;
-  Tally lost;
-  lost.add(event.items, last_step_, nullptr);
-  if (const auto flops = event.real(key::flops); flops && event.find(key::padded_tokens)) {
-    // Some lost calls gave their FLOPs and others only tokens.
-    const auto padded = event.integer(key::padded_tokens);
-    lost.work.unpriced.add({padded.value_or(0), true, !padded});
-  }
-  step_.tally.work.add(lost.work);
+  step_.tally.work.add(work_of(event));
 }
 
 Timeline::Open* Timeline::find(std::uint8_t slot) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "metrics/event.hpp"
 #include "metrics/sum.hpp"
@@ -49,6 +50,10 @@ struct Work {
   void price(double flops_per_token);
   std::optional<double> known_flops() const;
 };
+
+/// Work as the items of an event, under the keys of the values that it comes from.
+std::vector<Item> to_items(const Work& work);
+Work work_of(const Event& event);
 
 /// The value as a count: an integer that is not negative, or a double that is exactly one.
 inline std::optional<std::int64_t> as_count(const Item& item) {

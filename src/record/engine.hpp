@@ -36,7 +36,6 @@ class Engine {
   }
   const Producer& state_of_producer() const { return producer_; }
   const Worker& worker() const { return *worker_; }
-  Placement placement() const { return placement_; }
   const Warn& warn() const { return warn_; }
 
   void set_flops_per_token(std::optional<double> flops);

@@ -19,7 +19,6 @@ class MemorySampler {
 
   /// Any thread may call these.
   void set_probe(Probe probe);
-  bool idle() const { return errands_.idle(); }
   void stop();
   bool finished() const { return errands_.finished(); }
 

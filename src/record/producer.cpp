@@ -321,16 +321,8 @@ void Producer::drop(Event::Kind kind, std::uint8_t slot, std::span<const Item> i
 // Says what was lost, so that totals stay exact, and opens again the phases that are still open.
 void Producer::end_gap(std::int64_t now_ns) {
   dropping_ = false;
-  const Work& work = dropped_.work;
-  std::vector items = {Item::of(GapKey::steps, std::exchange(dropped_steps_, 0))};
-  for (const auto& [id, count] : {std::pair{key::tokens, work.tokens},
-                                  {key::samples, work.samples},
-                                  {key::bytes, work.bytes},
-                                  {key::padded_tokens, work.unpriced}}) {
-    if (count.unknown) items.push_back({id, Item::Type::failed, {}});
-    if (count.known()) items.push_back(Item::of(id, count.sum));
-  }
-  if (work.has_flops) items.push_back(Item::of(key::flops, work.flops.value()));
+  std::vector<Item> items = to_items(dropped_.work);
+  items.push_back(Item::of(GapKey::steps, std::exchange(dropped_steps_, 0)));
   dropped_.clear();
   force({.kind = Event::Kind::gap, .time_ns = now_ns, .number = step_}, items, 0);
   push_settings(now_ns);

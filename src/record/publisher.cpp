@@ -37,8 +37,7 @@ void Publisher::check_mfu(const Record& record) {
   warn_(fmt::format(
       "MFU is {:.0f}% at step {}, which cannot be. Likely causes: counts that are the whole "
       "job's without counts=\"global\", replicas without model_parallel_size, too few devices, too "
-      "high a "
-      "flops_per_token, or a peak_flops for a slower dtype",
+      "high a flops_per_token, or a peak_flops for a slower dtype",
       100 * to_double(*mfu), record.step));
 }
 

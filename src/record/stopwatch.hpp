@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "stepwatch/clock.hpp"
+#include "support/host.hpp"
 
 namespace stepwatch::detail {
 
@@ -22,19 +23,16 @@ class Stopwatch {
   }
   std::int64_t start_unix_ns() const { return start_unix_ns_; }
   /// How far Unix time has been set, or has drifted, since the start.
-  std::int64_t drift_ns() const { return clock_ ? 0 : unix_ns() - start_unix_ns_ - now_ns(); }
+  std::int64_t drift_ns() const { return clock_ ? 0 : unix_now_ns() - start_unix_ns_ - now_ns(); }
 
  private:
   std::chrono::nanoseconds read() const {
     return clock_ ? clock_->now() : std::chrono::steady_clock::now().time_since_epoch();
   }
-  static std::int64_t unix_ns() {
-    return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-  }
 
   std::shared_ptr<Clock> clock_;
   std::chrono::nanoseconds origin_ = read();
-  std::int64_t start_unix_ns_ = unix_ns();
+  std::int64_t start_unix_ns_ = unix_now_ns();
 };
 
 }  // namespace stepwatch::detail

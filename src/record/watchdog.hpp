@@ -6,7 +6,7 @@
 #include <string>
 
 #include "exchange/messages.hpp"
-#include "record/host_position.hpp"
+#include "metrics/host_position.hpp"
 
 namespace stepwatch::detail {
 
@@ -45,7 +45,7 @@ class Watchdog {
   bool closed_ = false;
 };
 
-/// "rank 2 has made no progress for 10m00s in step 50, phase 'data'".
+/// "rank 2 has made no progress for 10m00s at step 50, in phase 'data'".
 std::string describe(int rank, const HangNotice& hang);
 
 }  // namespace stepwatch::detail

@@ -6,7 +6,6 @@
 #include <array>
 #include <span>
 
-#include "analysis/report.hpp"
 #include "analysis/words.hpp"
 #include "support/text.hpp"
 
@@ -17,15 +16,13 @@ std::string duration_or_nothing(std::optional<double> time_s) {
   return time_s ? human_duration(*time_s) : "";
 }
 
-bool is_silent(const LiveRank& rank, double now_unix_s) {
-  return rank.phase_s && now_unix_s - rank.heard_unix_s >= heartbeat_limit_s();
+bool is_silent(const LiveRank& rank, Now now) {
+  return rank.phase_s && !now.may_be_live(rank.heard_unix_s);
 }
 
-std::string title_of(const RunStatus& run, std::string_view path, double now_unix_s) {
+std::string title_of(const RunStatus& run, std::string_view path, Now now) {
   const LiveRank& lead = run.ranks.front();
-  std::string state = run.finished                ? "finished"
-                      : is_alive(run, now_unix_s) ? "running"
-                                                  : "no heartbeat";
+  std::string state = run.finished ? "finished" : is_alive(run, now) ? "running" : "no heartbeat";
   if (std::ranges::any_of(run.ranks, &LiveRank::hung)) state = "hung";
   std::string progress = fmt::format("step {}", lead.step);
   if (run.total_steps) progress += fmt::format(" of {}", *run.total_steps);
@@ -60,13 +57,12 @@ std::string sparkline(std::span<const double> times, std::size_t columns) {
 }
 
 // When not all fit, those in trouble come first, then those most starved of data.
-std::vector<const LiveRank*> ranks_to_show(const RunStatus& run, std::size_t room,
-                                           double now_unix_s) {
+std::vector<const LiveRank*> ranks_to_show(const RunStatus& run, std::size_t room, Now now) {
   std::vector<const LiveRank*> ranks;
   ranks.reserve(run.ranks.size());
   for (const LiveRank& rank : run.ranks) ranks.push_back(&rank);
   std::ranges::stable_sort(ranks, std::greater(), [&](const LiveRank* rank) {
-    return std::tuple(is_silent(*rank, now_unix_s), rank->hung && rank->phase == "data", rank->hung,
+    return std::tuple(is_silent(*rank, now), rank->hung && rank->phase == "data", rank->hung,
                       rank->stall_s.value_or(0));
   });
   ranks.resize(std::min(ranks.size(), room));
@@ -76,28 +72,25 @@ std::vector<const LiveRank*> ranks_to_show(const RunStatus& run, std::size_t roo
 
 }  // namespace
 
-bool is_alive(const RunStatus& run, double now_unix_s) {
-  return std::ranges::any_of(run.ranks, [&](const LiveRank& rank) {
-    return rank.phase_s && !is_silent(rank, now_unix_s);
-  });
+bool is_alive(const RunStatus& run, Now now) {
+  return std::ranges::any_of(
+      run.ranks, [&](const LiveRank& rank) { return rank.phase_s && !is_silent(rank, now); });
 }
 
 std::vector<std::string> status_lines(const RunStatus& run, std::string_view path,
-                                      std::string_view notice, double now_unix_s,
-                                      const Screen& screen) {
+                                      std::string_view notice, Now now, const Screen& screen) {
   const auto fit = [&](std::string_view line) { return clipped(line, screen.columns); };
-  std::vector<std::string> lines = {screen.bold(fit(title_of(run, path, now_unix_s))),
-                                    fit(rates_of(run)),
+  std::vector<std::string> lines = {screen.bold(fit(title_of(run, path, now))), fit(rates_of(run)),
                                     fit(sparkline(run.recent_step_s, screen.columns)), ""};
   const std::size_t taken = lines.size() + (notice.empty() ? 1 : 2);
   std::size_t room = screen.lines - std::min(screen.lines, taken);
   if (room < run.ranks.size() && room > 0) --room;  // For the line that counts the rest.
-  const auto ranks = ranks_to_show(run, room, now_unix_s);
+  const auto ranks = ranks_to_show(run, room, now);
 
   std::vector<std::vector<std::string>> rows = {
       {"rank", "step", "phase", "for", "heartbeat", "step time", "stall", "host"}};
   for (const LiveRank* rank : ranks) {
-    const double age_s = std::max(now_unix_s - rank->heard_unix_s, 0.0);
+    const double age_s = std::max(now.unix_s - rank->heard_unix_s, 0.0);
     rows.push_back(
         {std::to_string(rank->rank), std::to_string(rank->step),
          clipped(rank->phase, 20) + (rank->hung ? " (hung)" : ""),
@@ -111,7 +104,7 @@ std::vector<std::string> status_lines(const RunStatus& run, std::string_view pat
   const std::vector<std::string> table = aligned(rows);
   lines.push_back(screen.dim(fit(table.front())));
   for (std::size_t i = 0; i < ranks.size(); ++i) {
-    const bool trouble = ranks[i]->hung || is_silent(*ranks[i], now_unix_s);
+    const bool trouble = ranks[i]->hung || is_silent(*ranks[i], now);
     lines.push_back(trouble ? screen.red(fit(table[i + 1])) : fit(table[i + 1]));
   }
   if (const auto rest = std::ssize(run.ranks) - std::ssize(ranks); rest > 0) {

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "analysis/live_run.hpp"
+#include "analysis/now.hpp"
 #include "render/terminal.hpp"
 
 namespace stepwatch::detail {
 
 /// No more lines than the screen has, and none wider. `notice` goes last, if there is one.
 std::vector<std::string> status_lines(const RunStatus& run, std::string_view path,
-                                      std::string_view notice, double now_unix_s,
-                                      const Screen& screen);
+                                      std::string_view notice, Now now, const Screen& screen);
 
 /// Whether any rank may still be writing.
-bool is_alive(const RunStatus& run, double now_unix_s);
+bool is_alive(const RunStatus& run, Now now);
 
 }  // namespace stepwatch::detail

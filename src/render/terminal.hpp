@@ -15,7 +15,6 @@ struct Screen {
   std::string bold(std::string_view text) const { return paint("1", text); }
   std::string dim(std::string_view text) const { return paint("2", text); }
   std::string red(std::string_view text) const { return paint("1;31", text); }
-  std::string green(std::string_view text) const { return paint("1;32", text); }
   std::string yellow(std::string_view text) const { return paint("1;33", text); }
 
  private:

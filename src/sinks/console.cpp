@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 
 #include "metrics/figures.hpp"
 #include "support/file.hpp"
+#include "support/host.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
@@ -139,9 +139,8 @@ class ConsoleSink final : public Sink {
     text_ += lines_->first_step(step, seconds);
   }
   void write(const Record& record) override {
-    winsize window{};
-    const bool known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
-    text_ += lines_->record(record, known ? window.ws_col : 160);
+    const auto terminal = terminal_size(STDERR_FILENO);
+    text_ += lines_->record(record, terminal ? terminal->columns : 160);
     if (text_.size() > 2048) flush();
   }
   // A closed standard error is no fault worth retrying.

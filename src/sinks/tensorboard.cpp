@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <chrono>
 #include <vector>
 
 #include "formats/tb_event.hpp"
@@ -15,17 +14,13 @@
 namespace stepwatch::detail {
 namespace {
 
-double event_time_now() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
 // TensorBoard reads a directory's files in the order of their names, so the seconds in a new name
 // exceed those in every other, whatever this host's clock says.
 std::filesystem::path next_event_file(const std::filesystem::path& directory,
                                       std::int64_t attempt) {
   constexpr std::string_view prefix = "events.out.tfevents.";
   constexpr std::size_t digits = 10;
-  auto seconds = static_cast<std::int64_t>(event_time_now());
+  auto seconds = static_cast<std::int64_t>(unix_now_s());
   for (const auto& entry : std::filesystem::directory_iterator(directory)) {
     const std::string name = entry.path().filename().string();
     if (!name.starts_with(prefix)) continue;
@@ -72,7 +67,7 @@ class TensorBoardSink final : public FileSink {
     if (info.all_ranks) directory /= fmt::format("rank_{}", info.rank);
     make_directories(directory);
     write_to(File(next_event_file(directory, info.attempt), File::Mode::create_new));
-    const double now = event_time_now();
+    const double now = unix_now_s();
     append_version_event(pending(), now);
     if (!info.config.empty() && info.config != "{}") {
       append_text_event(pending(), now, 0, "config", json_as_code_block(info.config));
@@ -81,7 +76,7 @@ class TensorBoardSink final : public FileSink {
 
   // One of TensorBoard's loaders ignores a run's first START, so the first attempt writes one too.
   void first_step(std::int64_t step, double /*seconds*/) override {
-    append_start_event(pending(), event_time_now(), step);
+    append_start_event(pending(), unix_now_s(), step);
   }
 
   void write(const Record& record) override {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "support/text.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -25,10 +27,8 @@ std::string_view without_user(std::string_view url) {
   return url.substr((url[mark] == ':' ? at : mark) + 1);
 }
 
-bool names_a_secret(std::string name) {
-  for (char& letter : name) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
+bool names_a_secret(std::string_view parameter) {
+  const std::string name = lower_case(parameter);
   constexpr std::array words = {"auth", "credential", "key", "pass", "secret", "sig", "token"};
   return std::ranges::any_of(
       words, [&](const char* word) { return name.find(word) != std::string::npos; });
@@ -40,8 +40,7 @@ void append_without_secret_parameters(std::string& out, std::string_view url) {
     url.remove_prefix(part.size());
     const std::size_t equals = part.find('=');
     const bool secret = (part.starts_with('?') || part.starts_with('&')) &&
-                        equals != std::string_view::npos &&
-                        names_a_secret(std::string(part.substr(0, equals)));
+                        equals != std::string_view::npos && names_a_secret(part.substr(0, equals));
     out += secret ? std::string(part.substr(0, equals)) + "=***" : std::string(part);
   }
 }

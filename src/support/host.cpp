@@ -1,8 +1,10 @@
 #include "support/host.hpp"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <random>
@@ -35,6 +37,17 @@ std::optional<std::int64_t> resident_bytes() {
   std::int64_t resident_pages = 0;
   if (!(file >> size_pages >> resident_pages)) return std::nullopt;
   return resident_pages * ::sysconf(_SC_PAGESIZE);
+}
+
+std::int64_t unix_now_ns() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+std::optional<TerminalSize> terminal_size(int descriptor) {
+  winsize size{};
+  if (::ioctl(descriptor, TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || size.ws_row == 0)
+    return std::nullopt;
+  return TerminalSize{size.ws_col, size.ws_row};
 }
 
 std::int64_t random_id() {

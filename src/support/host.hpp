@@ -18,6 +18,17 @@ std::vector<std::string> command_line();
 
 std::optional<std::int64_t> resident_bytes();
 
+std::int64_t unix_now_ns();
+inline double unix_now_s() { return static_cast<double>(unix_now_ns()) / 1e9; }
+
+struct TerminalSize {
+  std::size_t columns;
+  std::size_t lines;
+};
+
+/// Nothing if the descriptor is no terminal.
+std::optional<TerminalSize> terminal_size(int descriptor);
+
 /// A positive number that differs between calls, processes and machines.
 std::int64_t random_id();
 

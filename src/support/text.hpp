@@ -13,6 +13,9 @@ std::size_t utf8_length(std::string_view text);
 /// `text` for a terminal: control characters and bytes that are not UTF-8 become \xNN.
 std::string printable(std::string_view text);
 
+/// `text` with its ASCII capitals made small, whatever the locale.
+std::string lower_case(std::string_view text);
+
 /// Appends `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
 void append_json_string(std::string& out, std::string_view text);
 

@@ -37,8 +37,8 @@ std::string hang_advice(const RecordedHang& hang, bool named) {
 }
 
 void explain_hang(Inquiry& inquiry, const RecordedHang& hang, double length_s) {
-  const std::string pause = hang.phase.starts_with("eval/") ? "eval" : hang.phase;
-  if (const auto found = inquiry.pauses.find(pause); found != inquiry.pauses.end()) {
+  if (const auto found = inquiry.pauses.find(pause_class(hang.phase));
+      found != inquiry.pauses.end()) {
     found->second.time_s -= length_s;
   }
   Evidence& steps = inquiry.steps;

@@ -6,6 +6,7 @@
 #include "formats/foreign/decode.hpp"
 #include "formats/foreign/names.hpp"
 #include "formats/foreign/readers.hpp"
+#include "support/text.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {
@@ -93,22 +94,20 @@ class ConsoleReader {
       }
       if (!known->second) continue;
       // "Train step", "step" and "STEP" are one key.
-      if (options_.step_key.empty()) std::ranges::transform(key, key.begin(), to_lower);
-      return key;
+      return options_.step_key.empty() ? lower_case(key) : key;
     }
     return "";
   }
 
   // Labels an evaluation's line. Returns false if its step counts the evaluation's own batches.
-  bool place(std::string label, const Pair& step, int rank) {
+  bool place(std::string_view label, const Pair& step, int rank) {
     if (label.empty()) {
       training_step_[rank] = step.reading.value;
       return true;
     }
     const auto training = training_step_.find(rank);
     if (training != training_step_.end() && step.reading.value < training->second) return false;
-    std::ranges::transform(label, label.begin(), to_lower);
-    entries_.push_back({"phase", std::nullopt, label});
+    entries_.push_back({"phase", std::nullopt, lower_case(label)});
     return true;
   }
 

@@ -9,7 +9,7 @@ namespace stepwatch::test {
 
 /// `now_unix_s` is by default long after the scripted runs.
 inline detail::Report report_of(const TempDir& dir, double now_unix_s = 2e9) {
-  return detail::make_report(detail::read_table(dir.path(), {}), now_unix_s);
+  return detail::make_report(detail::read_table(dir.path(), {}), {now_unix_s});
 }
 
 }  // namespace stepwatch::test

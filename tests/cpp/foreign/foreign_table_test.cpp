@@ -22,7 +22,7 @@ std::vector<detail::Finding> findings_in(const StepMs& step_ms) {
     text += "step:" + std::to_string(step) +
             " train_time:" + std::to_string(std::lround(total_ms)) + "ms\n";
   }
-  return detail::make_report(table_of(text), 0).findings;
+  return detail::make_report(table_of(text), {}).findings;
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ TEST(ForeignTable, AGapInTimestampsIsASpikeUnlessAnEvaluationExplainsIt) {
       text += std::to_string(step) + "," + std::to_string(1'700'000'000'000 + time_ms) +
               (step == 40 ? ",1\n" : ",\n");
     }
-    return detail::make_report(table_of(text), 0).findings;
+    return detail::make_report(table_of(text), {}).findings;
   };
   EXPECT_TRUE(findings_with("val_loss").empty());
   const auto findings = findings_with("other");

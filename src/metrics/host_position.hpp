@@ -16,6 +16,7 @@ class HostPosition {
     bool pause = false;
     std::uint32_t phase = 0;
     std::int64_t step = 0;  ///< The last one before it began.
+    std::int64_t begin_ns = 0;
     std::int64_t ticket = 0;
   };
 
@@ -23,15 +24,17 @@ class HostPosition {
   void observe(const Event& event) {
     using Kind = Event::Kind;
     if (event.kind == Kind::begin) {
-      open_.push_back({event.slot, event.flag, event.name, step_, 0});
+      open_.push_back({event.slot, event.flag, event.name, step_, event.time_ns});
     } else if (event.kind == Kind::end) {
       const auto ended = std::ranges::find(open_, event.slot, &Visit::slot);
       if (ended == open_.end()) return;
       ended->ticket = event.number;
       if (ended->ticket != 0) unsummed_.push_back(*ended);
       open_.erase(ended);
+      moved_ns_ = event.time_ns;
     } else if (event.kind == Kind::step || event.kind == Kind::restore || event.kind == Kind::gap) {
       step_ = event.number;
+      moved_ns_ = event.time_ns;
       if (event.kind == Kind::gap) open_.clear();
     }
   }
@@ -43,6 +46,8 @@ class HostPosition {
   /// The last step called.
   std::int64_t step() const { return step_; }
   bool paused() const { return std::ranges::any_of(open_, &Visit::pause); }
+  /// When it entered the innermost open phase, or else last ended a phase or a step.
+  std::int64_t since_ns() const { return open_.empty() ? moved_ns_ : open_.back().begin_ns; }
   /// From the outermost in.
   const std::vector<Visit>& open() const { return open_; }
   /// Phases that have ended and wait for their values.
@@ -50,6 +55,7 @@ class HostPosition {
 
  private:
   std::int64_t step_ = 0;
+  std::int64_t moved_ns_ = 0;
   std::vector<Visit> open_;
   std::deque<Visit> unsummed_;
 };
