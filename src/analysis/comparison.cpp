@@ -56,13 +56,13 @@ std::pair<Stretch, Stretch> stretches_of(const Grid& base, const Grid& next) {
 }
 
 struct Batches {
-  Batches(const Stretch& stretch, std::size_t count) : steps(count), time_s(count), tokens(count) {
+  Batches(const Stretch& stretch, std::size_t count) : steps(count), time_s(count), work(count) {
     const std::span<const Row> rows = stretch.rows();
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const std::size_t batch = i * count / rows.size();
       steps[batch] += rows[i].over_steps(1);
       time_s[batch] += rows[i].over_steps(rows[i].time_s);
-      tokens[batch] += rows[i].over_steps(rows[i].tokens);
+      work[batch] += rows[i].over_steps(rows[i].batch);
     }
     const std::vector<Level> levels = find_levels(rows);
     for (std::size_t i = 1; i < levels.size(); ++i) {
@@ -74,16 +74,16 @@ struct Batches {
     for (const Row* end : {&rows.front(), &rows.back()}) {
       uncertainty_s += end->over_steps(end->uncertainty_s) / 2;
     }
-    has_tokens = std::ranges::count_if(rows, [](const Row& row) { return row.tokens > 0; }) * 10 >=
-                 std::ssize(rows) * 9;
+    has_work = std::ranges::count_if(rows, [](const Row& row) { return row.batch > 0; }) * 10 >=
+               std::ssize(rows) * 9;
   }
 
   std::vector<double> steps;
   std::vector<double> time_s;
-  std::vector<double> tokens;
+  std::vector<double> work;         // Tokens or samples.
   std::vector<std::size_t> breaks;  // The batches in which the step time plainly changes.
   double uncertainty_s = 0;
-  bool has_tokens = false;
+  bool has_work = false;
 };
 
 // Student's 97.5% quantile, by Fisher's expansion, which is within 1% from 3 degrees of freedom up.
@@ -207,12 +207,13 @@ Comparison compare(const RunTable& base, const RunTable& next, double threshold)
 
   result.step_s = change_of(before, after, &Batches::time_s, &Batches::steps);
   result.slowdown = *result.step_s;
-  if (before.has_tokens && after.has_tokens) {
-    result.tokens_per_s = change_of(before, after, &Batches::tokens, &Batches::time_s);
-    const Change batch = change_of(before, after, &Batches::tokens, &Batches::steps);
+  if (before.has_work && after.has_work && base.by_step.unit == next.by_step.unit) {
+    result.unit = base.by_step.unit;
+    result.throughput = change_of(before, after, &Batches::work, &Batches::time_s);
+    const Change batch = change_of(before, after, &Batches::work, &Batches::steps);
     result.by_throughput = batch.low > 0.01 || batch.high < -0.01 || std::abs(batch.change) > 0.1;
     if (result.by_throughput) {
-      result.slowdown = change_of(before, after, &Batches::time_s, &Batches::tokens);
+      result.slowdown = change_of(before, after, &Batches::time_s, &Batches::work);
     }
   }
   result.verdict = verdict_of(result.slowdown, threshold);

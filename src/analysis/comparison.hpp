@@ -28,8 +28,9 @@ struct Comparison {
   std::int64_t base_steps = 0;  ///< How many were compared.
   std::int64_t next_steps = 0;
   std::optional<Change> step_s{};
-  std::optional<Change> tokens_per_s{};
-  /// The runs' batches differ in size, so the verdict rests on the time per token.
+  std::optional<Change> throughput{};
+  std::string unit{};  ///< Of `throughput`, per second: "tokens" or "samples".
+  /// The runs' batches differ in size, so the verdict rests on the time per `unit`.
   bool by_throughput = false;
   /// The change that the verdict rests on, as one of time.
   Change slowdown{};

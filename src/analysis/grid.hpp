@@ -15,7 +15,7 @@ struct Row {
   std::int64_t steps = 1;
   double time_s = 0;        ///< The job's mean step time.
   float uncertainty_s = 0;  ///< How far `time_s` may be off.
-  float tokens = 0;         ///< The job's, per step. 0 if not known.
+  float batch = 0;          ///< The job's, per step, in the grid's `unit`. 0 if not known.
   std::int32_t attempt = 0;
   std::int32_t ranks = 1;  ///< How many reported it.
   bool paused = false;     ///< Some rank paused just before or in it.
@@ -66,6 +66,8 @@ struct Grid {
 
   /// How many steps each rank has, in the bins of every RankSum.
   std::vector<RankSum> rank_steps;
+  /// "tokens", or "samples" in a run that counts no tokens.
+  std::string unit = "tokens";
   std::int64_t first_bin_step = 0;
   std::int64_t steps_per_bin = 1;
 

@@ -95,8 +95,12 @@ void GridBuilder::add(const Sample& sample) {
   sums.shortest_s = std::min(sums.shortest_s, time_s);
   sums.uncertainty_s = std::max(
       sums.uncertainty_s, static_cast<float>(static_cast<double>(sample.uncertainty_ns) * scale));
-  sums.tokens += static_cast<float>(
-      static_cast<double>(sample.timed_work->tokens.known().value_or(0)) * per_step_);
+  const auto per_step = [&](const Count& count) {
+    return static_cast<float>(static_cast<double>(count.known().value_or(0)) * per_step_);
+  };
+  sums.tokens += per_step(sample.timed_work->tokens);
+  sums.samples += per_step(sample.timed_work->samples);
+  has_tokens_ |= sample.timed_work->tokens.given;
   sums.steps = std::max(sums.steps, static_cast<std::int32_t>(sample.timed_steps));
   ++sums.ranks;
   add_to_rank(rank_steps_, steps);
@@ -164,12 +168,13 @@ Row GridBuilder::to_row(const Sums& sums) const {
   const Job& job = jobs_.at(sums.attempt);
   const bool global = job.counts == Counts::global;
   const int replicas = global ? sums.ranks : job.model_parallel_size;
+  const float batch = has_tokens_ ? sums.tokens : sums.samples;
   const bool counted = global || sums.ranks == job.world_size;
   return {.step = sums.step,
           .steps = sums.steps,
           .time_s = std::max({sums.wall_s / sums.ranks - sums.pause_s, sums.shortest_s, 0.0}),
           .uncertainty_s = sums.uncertainty_s,
-          .tokens = counted ? sums.tokens / static_cast<float>(replicas) : 0,
+          .batch = counted ? batch / static_cast<float>(replicas) : 0,
           .attempt = sums.attempt,
           .ranks = sums.ranks,
           .paused = sums.pause_s > 0};
@@ -194,7 +199,9 @@ Grid GridBuilder::finish(std::map<std::string, Series>& curves) {
   if (!loss.steps.empty()) curves["loss"] = std::move(loss);
   if (!bpb.steps.empty()) curves["bpb"] = std::move(bpb);
 
-  leave_waits_out_of_bins(columns_[column(Column::Kind::own)].ranks, std::move(rank_pauses_));
+  if (std::ranges::count(columns_, "sync", &Column::name) == 0) {  // Else the waits are in that.
+    leave_waits_out_of_bins(columns_[column(Column::Kind::own)].ranks, std::move(rank_pauses_));
+  }
 
   Grid grid;
   std::erase_if(order, [&](std::size_t i) { return sums_[i].ranks == 0; });
@@ -214,6 +221,7 @@ Grid GridBuilder::finish(std::map<std::string, Series>& curves) {
     column.rows.resize(order.size());
     grid.columns.push_back(std::move(column));
   }
+  if (!has_tokens_) grid.unit = "samples";
   grid.rank_steps = std::move(rank_steps_);
   grid.first_bin_step = first_bin_step_.value_or(0);
   grid.steps_per_bin = static_cast<std::int64_t>(std::uint64_t{1} << bin_shift_);

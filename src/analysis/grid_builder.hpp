@@ -58,6 +58,7 @@ class GridBuilder {
     float nats = 0;
     float bytes = 0;
     float tokens = 0;
+    float samples = 0;
     float uncertainty_s = 0;
     std::int32_t steps = 0;
     std::int32_t ranks = 0;  // That timed it.
@@ -81,6 +82,7 @@ class GridBuilder {
   std::optional<std::int64_t> first_bin_step_;
   unsigned bin_shift_ = 0;
   bool several_ranks_ = false;
+  bool has_tokens_ = false;
 
   // Of the last sample.
   std::size_t row_ = 0;

@@ -114,10 +114,14 @@ class TableBuilder {
   RunTable finish() {
     table_.wall = std::move(wall_);
     for (auto& [rank, totals] : ranks_) table_.by_rank.push_back(std::move(totals));
-    if (timed_tokens_.known() && train_s_ > 0) {
-      table_.tokens_per_s = static_cast<double>(timed_tokens_.sum) / train_s_;
-    }
-    if (capacity_flops_ > 0.0) table_.mfu = timed_flops_ / *capacity_flops_;
+    const auto rate_of = [&](const Count& count) {
+      return count.known() && has_rates_ && train_s_ > 0
+                 ? std::optional(static_cast<double>(count.sum) / train_s_)
+                 : std::nullopt;
+    };
+    table_.tokens_per_s = rate_of(timed_.tokens);
+    table_.samples_per_s = rate_of(timed_.samples);
+    if (capacity_flops_ > 0.0) table_.mfu = timed_.flops.value() / *capacity_flops_;
     return std::move(table_);
   }
 
@@ -132,15 +136,14 @@ class TableBuilder {
 
     const Work timed = job_work(attempt, job, &RankShare::timed_work);
     const auto flops = timed.known_flops();
-    timed_flops_ += flops.value_or(0);
-    timed_tokens_.add(timed.tokens);
+    timed_.add(timed);
     double peak_flops = 0;
     double wall_s = 0;
     double pause_s = 0;
     for (const auto& [rank, share] : attempt.ranks) {
       if (!flops || !share.peak_flops || share.totals.timed_steps == 0) capacity_flops_.reset();
       // Ranks that lost different steps have no common training time.
-      timed_tokens_.unknown |= job.world_size > 1 && share.dropped_steps > 0;
+      has_rates_ &= job.world_size == 1 || share.dropped_steps == 0;
       peak_flops += share.peak_flops.value_or(0);
       wall_s = std::max(wall_s, share.totals.train_s + share.totals.pause_s);
       pause_s = std::max(pause_s, share.totals.pause_s);
@@ -154,8 +157,8 @@ class TableBuilder {
   std::map<int, RankTotals> ranks_;
   std::optional<std::int64_t> previous_end_ns_;
   double train_s_ = 0;
-  Count timed_tokens_;
-  double timed_flops_ = 0;
+  Work timed_;
+  bool has_rates_ = true;
   std::optional<double> capacity_flops_ = 0;  // What the devices could have done in that time.
 };
 

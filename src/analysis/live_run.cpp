@@ -17,7 +17,7 @@ struct RecentSums {
   std::int64_t steps = 0;
   std::int64_t time_ns = 0;
   std::optional<std::int64_t> stall_ns{};
-  Count tokens{};
+  Work work{};
   double loss_sum = 0;
   double loss_weight = 0;
   std::int64_t pause_ns = 0;
@@ -27,7 +27,7 @@ struct RecentSums {
     steps += more.steps;
     time_ns += more.time_ns;
     if (more.stall_ns) stall_ns = stall_ns.value_or(0) + *more.stall_ns;
-    tokens.add(more.tokens);
+    work.add(more.work);
     loss_sum += more.loss_sum;
     loss_weight += more.loss_weight;
   }
@@ -39,7 +39,9 @@ struct RecentSums {
     status.step_s = seconds(time_ns) / static_cast<double>(steps);
     status.pause_s = seconds(pause_ns) / static_cast<double>(steps);
     if (stall_ns) status.stall_s = seconds(*stall_ns) / static_cast<double>(steps);
-    if (tokens.known()) status.tokens_per_s = static_cast<double>(tokens.sum) / seconds(time_ns);
+    const Count& count = work.tokens.given ? work.tokens : work.samples;
+    status.unit = work.tokens.given ? "tokens" : "samples";
+    if (count.known()) status.throughput = static_cast<double>(count.sum) / seconds(time_ns);
   }
 };
 
@@ -55,27 +57,27 @@ void leave_out_waits(std::vector<LiveRank>& ranks) {
     if (!rank.step_s || !lead.step_s) continue;
     const double waited_s =
         pause_wait_s({*rank.step_s, rank.pause_s}, {*lead.step_s, lead.pause_s});
-    if (rank.tokens_per_s) *rank.tokens_per_s *= *rank.step_s / (*rank.step_s - waited_s);
+    if (rank.throughput) *rank.throughput *= *rank.step_s / (*rank.step_s - waited_s);
     *rank.step_s -= waited_s;
   }
 }
 
 void pool_ranks(RunStatus& run, const Job& job) {
-  double tokens_per_s = 0;
+  double throughput = 0;
   double loss_sum = 0;
   double loss_weight = 0;
   int counted = 0;
   for (const LiveRank& rank : run.ranks) {
-    tokens_per_s += rank.tokens_per_s.value_or(0);
-    counted += rank.tokens_per_s ? 1 : 0;
+    throughput += rank.throughput.value_or(0);
+    counted += rank.throughput && rank.unit == run.ranks.front().unit ? 1 : 0;
     loss_sum += rank.loss_sum;
     loss_weight += rank.loss_weight;
   }
   if (loss_weight > 0) run.loss = loss_sum / loss_weight;
   if (job.counts == Counts::global && counted > 0) {
-    run.tokens_per_s = tokens_per_s / counted;
+    run.throughput = throughput / counted;
   } else if (counted == job.world_size) {
-    run.tokens_per_s = tokens_per_s / job.model_parallel_size;
+    run.throughput = throughput / job.model_parallel_size;
   }
 }
 
@@ -120,10 +122,9 @@ class LiveRun::Follower final : Timeline::Listener {
   void on_step(const Step& step) override {
     if (step.kind != Step::Kind::timed) return;
     if (recent_.size() == steps_kept) recent_.pop_front();
-    recent_.push_back({1, step.time_ns,
-                       step.fetches > 0 ? std::optional(step.stall_ns) : std::nullopt,
-                       step.tally.work.tokens, step.tally.loss.value(), step.tally.weight.value(),
-                       step.pause_ns});
+    recent_.push_back(
+        {1, step.time_ns, step.fetches > 0 ? std::optional(step.stall_ns) : std::nullopt,
+         step.tally.work, step.tally.loss.value(), step.tally.weight.value(), step.pause_ns});
   }
 
   void on_event(const Event& event) override {
@@ -148,7 +149,7 @@ class LiveRun::Follower final : Timeline::Listener {
     const RecentSums sums{summary.timed_steps,
                           summary.train_ns,
                           summary.wait_ns ? std::optional(summary.stall_ns) : std::nullopt,
-                          summary.timed_work.tokens,
+                          summary.timed_work,
                           summary.tally.loss.value(),
                           summary.tally.weight.value(),
                           summary.pause_ns};

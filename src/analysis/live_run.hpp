@@ -27,7 +27,8 @@ struct LiveRank {
   std::optional<double> step_s{};
   double pause_s = 0;
   std::optional<double> stall_s{};
-  std::optional<double> tokens_per_s{};
+  std::optional<double> throughput{};
+  std::string_view unit{};  ///< Of `throughput`, per second: "tokens", else "samples".
   double loss_sum = 0;
   double loss_weight = 0;
 };
@@ -36,9 +37,9 @@ struct RunStatus {
   std::int64_t attempt = 0;
   int world_size = 1;
   std::optional<std::int64_t> total_steps{};
-  std::vector<LiveRank> ranks{};         ///< At least one.
-  std::vector<double> recent_step_s{};   ///< The first rank's, oldest first.
-  std::optional<double> tokens_per_s{};  ///< The job's.
+  std::vector<LiveRank> ranks{};        ///< At least one.
+  std::vector<double> recent_step_s{};  ///< The first rank's, oldest first.
+  std::optional<double> throughput{};   ///< The job's, in its ranks' `unit`.
   std::optional<double> loss{};
   bool finished = false;
 };

@@ -108,6 +108,7 @@ struct RunTable {
   std::map<std::string, PauseCost> pauses;
   Work totals;
   std::optional<double> tokens_per_s;
+  std::optional<double> samples_per_s;
   std::optional<double> mfu;
   std::vector<RankTotals> by_rank;
   std::vector<RecordedHang> hangs;

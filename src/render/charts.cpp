@@ -73,9 +73,9 @@ void write_charts(JsonWriter& json, const RunTable& table) {
     write_chart(json, title, "number", std::move(lines));
   }
   const Series rates = series_of(table.counted(), [](const Row& row) {
-    return row.tokens > 0 ? row.tokens / row.time_s : std::nan("");
+    return row.batch > 0 ? row.batch / row.time_s : std::nan("");
   });
-  write_chart(json, "Throughput", "count", {{"tokens/s", &rates}});
+  write_chart(json, "Throughput", "count", {{table.counted().unit + "/s", &rates}});
   others.resize(std::min(others.size(), most_other_charts));
   for (const std::string& name : others)
     write_chart(json, name, "number", {{name, &table.curves.at(name)}});

@@ -22,7 +22,7 @@ std::string sentence_on(const Comparison& comparison) {
   const Change& change = comparison.slowdown;
   const std::string threshold = fmt::format("{:g}%", 100 * comparison.threshold);
   const std::string how =
-      fmt::format("{} take {:.1f}% {}", comparison.by_throughput ? "tokens" : "steps",
+      fmt::format("{} take {:.1f}% {}", comparison.by_throughput ? comparison.unit : "steps",
                   100 * std::abs(change.change), change.change < 0 ? "less time" : "longer");
   switch (comparison.verdict) {
     case Comparison::Verdict::regression:
@@ -78,14 +78,15 @@ std::string comparison_text(const Comparison& comparison, const Screen& screen) 
   } else if (bad) {
     out += "No timed phase accounts for it.\n";
   }
-  if (comparison.by_throughput) out += "The batches differ in size, so time per token decides.\n";
+  if (comparison.by_throughput)
+    out += "The batches differ in size, so " + comparison.unit + " per second decide.\n";
 
   std::vector<std::vector<std::string>> rows = {
       {"", "base", "new", "change", "95% interval"},
       {"steps", std::to_string(comparison.base_steps), std::to_string(comparison.next_steps)},
       change_row("step time", *comparison.step_s, human_duration)};
-  if (comparison.tokens_per_s)
-    rows.push_back(change_row("tokens/s", *comparison.tokens_per_s, human_count));
+  if (comparison.throughput)
+    rows.push_back(change_row(comparison.unit + "/s", *comparison.throughput, human_count));
   return out + '\n' + joined(aligned(rows), "\n") + '\n';
 }
 
@@ -102,9 +103,9 @@ std::string comparison_json(const Comparison& comparison) {
       json.field("new", comparison.next_steps);
     });
     write_change(json, "step_s", comparison.step_s);
-    write_change(json, "tokens_per_s", comparison.tokens_per_s);
+    write_change(json, comparison.unit + "_per_s", comparison.throughput);
     if (comparison.step_s)
-      json.field("basis", comparison.by_throughput ? "tokens_per_s" : "step_s");
+      json.field("basis", comparison.by_throughput ? comparison.unit + "_per_s" : "step_s");
     json.text("phase", comparison.phase);
     if (!comparison.phase.empty()) json.field("phase_change_s", comparison.phase_change_s);
     json.field("text", sentence_on(comparison));

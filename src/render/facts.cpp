@@ -99,7 +99,8 @@ std::vector<Fact> facts(const Report& report) {
                                             human_duration(times->p90), human_duration(times->p99),
                                             human_duration(times->max))});
   }
-  all.push_back({"Throughput", joined({amount_of(report.tokens_per_s, "tokens/s"),
+  all.push_back({"Throughput", joined({amount_of(table.tokens_per_s, "tokens/s"),
+                                       amount_of(table.samples_per_s, "samples/s"),
                                        table.mfu ? "MFU " + percent(*table.mfu) : ""},
                                       ", ")});
   all.push_back({"Totals", joined({amount_of(table.totals.tokens.known(), "tokens"),

@@ -52,7 +52,8 @@ void write_times(JsonWriter& json, const Report& report) {
     });
   }
   json.field("goodput", report.goodput);
-  json.field("tokens_per_s", report.tokens_per_s);
+  json.field("tokens_per_s", report.table.tokens_per_s);
+  json.field("samples_per_s", report.table.samples_per_s);
   json.field("mfu", report.table.mfu);
 }
 

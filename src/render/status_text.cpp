@@ -39,10 +39,12 @@ std::string title_of(const RunStatus& run, std::string_view path, Now now) {
 std::string rates_of(const RunStatus& run) {
   const auto step_s = run.ranks.front().step_s;
   if (!step_s) return "no step has been timed yet";
-  return joined({human_duration(*step_s) + " a step", human_count(1 / *step_s) + " steps/s",
-                 run.tokens_per_s ? human_count(*run.tokens_per_s) + " tokens/s" : "",
-                 run.loss ? fmt::format("loss {:.5g}", *run.loss) : ""},
-                " | ");
+  return joined(
+      {human_duration(*step_s) + " a step", human_count(1 / *step_s) + " steps/s",
+       run.throughput ? fmt::format("{} {}/s", human_count(*run.throughput), run.ranks.front().unit)
+                      : "",
+       run.loss ? fmt::format("loss {:.5g}", *run.loss) : ""},
+      " | ");
 }
 
 std::string sparkline(std::span<const double> times, std::size_t columns) {

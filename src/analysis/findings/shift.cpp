@@ -25,12 +25,11 @@ struct SlowStretch {
   const Level& beside() const { return rose() ? levels.front() : levels.back(); }
 };
 
-double tokens_per_step(const Grid& grid, const Level& level) {
-  double tokens = 0;
-  for (std::size_t i = level.first; i < level.last; ++i) {
-    tokens += grid.rows[i].over_steps(grid.rows[i].tokens);
-  }
-  return tokens / level.steps;
+double mean_batch(const Grid& grid, const Level& level) {
+  double sum = 0;
+  for (std::size_t i = level.first; i < level.last; ++i)
+    sum += grid.rows[i].over_steps(grid.rows[i].batch);
+  return sum / level.steps;
 }
 
 Blame blame_shift(Inquiry& inquiry, const SlowStretch& slow) {
@@ -78,13 +77,15 @@ void report_shift(Inquiry& inquiry, const SlowStretch& slow) {
     finding.marks.push_back(rows[end].first_step());
     finding.text += fmt::format(" It fell back at step {}.", rows[end].first_step());
   }
-  const double tokens_before = tokens_per_step(inquiry.steps, before);
-  const double tokens_after = tokens_per_step(inquiry.steps, after);
-  if (std::min(tokens_before, tokens_after) > 0 &&
-      std::max(tokens_before / tokens_after, tokens_after / tokens_before) >= least_level_change) {
-    finding.text += fmt::format(" Tokens per step went from {} to {}.", human_count(tokens_before),
-                                human_count(tokens_after));
-    finding.advice = "The batch changed there, so this may be intended: compare tokens per second.";
+  const double batch_before = mean_batch(inquiry.steps, before);
+  const double batch_after = mean_batch(inquiry.steps, after);
+  if (std::min(batch_before, batch_after) > 0 &&
+      std::max(batch_before / batch_after, batch_after / batch_before) >= least_level_change) {
+    finding.text += fmt::format(" The batch went from {} to {} {}.", human_count(batch_before),
+                                human_count(batch_after), inquiry.steps.unit);
+    finding.advice =
+        fmt::format("The batch changed there, so this may be intended: compare {} per second.",
+                    inquiry.steps.unit);
   } else if (slow.gradual) {
     finding.advice = cause.advice(inquiry,
                                   "Look for something that grows: memory in use, a list or a "

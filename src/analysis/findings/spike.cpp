@@ -29,14 +29,14 @@ void add_spikes(std::vector<Spike>& spikes, const std::vector<Row>& rows, std::s
                 std::size_t last) {
   const auto times = sample_of(last - first, [&](auto i) { return rows[first + i].time_s; });
   const double usual_s = median(times);
-  const double tokens =
-      median(sample_of(last - first, [&](auto i) { return rows[first + i].tokens; }));
+  const double batch =
+      median(sample_of(last - first, [&](auto i) { return rows[first + i].batch; }));
   const double noise_s = std::max(least_deviations * robust_deviation(times), usual_s / 4);
   for (std::size_t i = first; i < last; ++i) {
     const Row& row = rows[i];
     // A larger batch may take longer in proportion.
     const double excess_s =
-        row.time_s - usual_s * (tokens > 0 ? std::max(row.tokens / tokens, 1.0) : 1);
+        row.time_s - usual_s * (batch > 0 ? std::max(row.batch / batch, 1.0) : 1);
     if (excess_s > noise_s + row.uncertainty_s &&
         row.over_steps(excess_s) >= std::max(0.99 * usual_s, least_spike_s)) {
       spikes.push_back({i, row.over_steps(excess_s), usual_s});

@@ -15,7 +15,7 @@ using Verdict = detail::Comparison::Verdict;
 RunTable table_with(int steps, const auto& time_of, float tokens = 0) {
   RunTable table;
   for (int step = 1; step <= steps; ++step) {
-    table.by_step.rows.push_back({.step = step, .time_s = time_of(step), .tokens = tokens});
+    table.by_step.rows.push_back({.step = step, .time_s = time_of(step), .batch = tokens});
   }
   return table;
 }
@@ -67,7 +67,7 @@ TEST(Comparison, ARampThatBothRunsShareCancelsOut) {
 TEST(Comparison, ALargerBatchIsJudgedByTheToken) {
   const auto result = compare(steady(100, 1, 1000), steady(100, 1.6, 2000), 0.03);
   EXPECT_EQ(result.verdict, Verdict::improvement);
-  EXPECT_NEAR(result.tokens_per_s->change, 0.25, 1e-9);
+  EXPECT_NEAR(result.throughput->change, 0.25, 1e-9);
   EXPECT_EQ(compare(steady(100, 1, 1000), steady(100, 0.6, 500), 0.03).verdict,
             Verdict::regression);
 }

@@ -120,10 +120,10 @@ TEST(Findings, ALongBatchIsNoStall) {
   table.synchronised = true;
   for (int step = 1; step <= 200; ++step) {
     const float size = std::set{13, 50, 61, 98, 150, 157}.contains(step) ? 3 : 1;
-    table.by_step.rows.push_back({.step = step, .time_s = 0.1 * size, .tokens = 1000 * size});
+    table.by_step.rows.push_back({.step = step, .time_s = 0.1 * size, .batch = 1000 * size});
   }
   EXPECT_EQ(gist(detail::diagnose(table)), "");
-  for (detail::Row& row : table.by_step.rows) row.tokens = 1000;
+  for (detail::Row& row : table.by_step.rows) row.batch = 1000;
   EXPECT_NE(gist(detail::diagnose(table)), "");
 }
 

@@ -24,7 +24,7 @@ TEST(LiveRun, ShowsEachRanksPhaseAndHeartbeat) {
   job.flush();
 
   const RunStatus run = LiveRun(dir.path(), {}).update();
-  EXPECT_EQ(run.tokens_per_s, 400);
+  EXPECT_EQ(run.throughput, 400);
   EXPECT_EQ(run.loss, 3);
   const std::vector<std::string> lines = status_lines(run, "runs/a", "", {1'000'056}, {});
   ASSERT_EQ(lines.size(), 7U);

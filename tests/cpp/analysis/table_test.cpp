@@ -49,7 +49,7 @@ TEST(Table, GivesEachSecondToOneClass) {
   EXPECT_EQ(report.table.totals.tokens.known(), 101'000);
   EXPECT_EQ(report.table.totals.bytes.known(), std::nullopt);
   EXPECT_DOUBLE_EQ(report.step_s->mean, 1);
-  EXPECT_DOUBLE_EQ(*report.tokens_per_s, 1000);
+  EXPECT_DOUBLE_EQ(*report.table.tokens_per_s, 1000);
   EXPECT_EQ(report.state, "finished");
 }
 
@@ -150,13 +150,16 @@ TEST(Table, OneRanksPauseIsNoPartOfTheOthersSteps) {
   job.close();
   const Report report = report_of(dir);
   EXPECT_DOUBLE_EQ(report.step_s->max, 1);
-  EXPECT_DOUBLE_EQ(*report.tokens_per_s, 400);
+  EXPECT_DOUBLE_EQ(*report.table.tokens_per_s, 400);
   EXPECT_DOUBLE_EQ(report.table.wall->total(), 25);
   EXPECT_DOUBLE_EQ(report.table.pauses.at("checkpoint").time_s, 20);
   EXPECT_DOUBLE_EQ(report.table.wall->pauses.at("checkpoint"), 20);
   EXPECT_DOUBLE_EQ(*report.goodput, 0.2);
   EXPECT_DOUBLE_EQ(report.table.by_rank.at(3).train_s, 5);
-  EXPECT_DOUBLE_EQ(*detail::LiveRun(dir.path(), {}).update().tokens_per_s, 400);
+  EXPECT_DOUBLE_EQ(*detail::LiveRun(dir.path(), {}).update().throughput, 400);
+  for (const detail::RankSum& rank : report.table.by_step.find(detail::Column::Kind::own)->ranks) {
+    EXPECT_FLOAT_EQ(rank.bins[2], 1);  // Step 3 on the heat map.
+  }
 }
 
 TEST(Table, StepsWithoutTokensStillTakeTimeAndLowGoodputIsSaid) {
@@ -166,7 +169,7 @@ TEST(Table, StepsWithoutTokensStillTakeTimeAndLowGoodputIsSaid) {
   rank.pass(60);
   rank.close();
   const Report report = report_of(dir);
-  EXPECT_DOUBLE_EQ(*report.tokens_per_s, 100);
+  EXPECT_DOUBLE_EQ(*report.table.tokens_per_s, 100);
   EXPECT_EQ(report.verdict, "Steps take 1.00s on average, but 75% of the wall time is \"other\".");
 }
 
@@ -201,7 +204,7 @@ TEST(Table, CountsSharedDataOnce) {
     for (ScriptedRank& rank : job.ranks) run_steps(rank, 10);
     job.close();
     const Report report = report_of(dir);
-    EXPECT_DOUBLE_EQ(*report.tokens_per_s * 10, *report.table.totals.tokens.known());
+    EXPECT_DOUBLE_EQ(*report.table.tokens_per_s * 10, *report.table.totals.tokens.known());
     return report.table.totals.tokens.known();
   };
   EXPECT_EQ(tokens_of({.world_size = 4}), 40'000);
@@ -226,7 +229,7 @@ TEST(Table, RankZerosJournalAloneGivesTheSameFigures) {
 
   EXPECT_EQ(alone.table.wall->parts(), shared.table.wall->parts());
   EXPECT_EQ(alone.table.totals.tokens.known(), 18'000);
-  EXPECT_DOUBLE_EQ(*alone.tokens_per_s, 400 / 1.375);
+  EXPECT_DOUBLE_EQ(*alone.table.tokens_per_s, 400 / 1.375);
   EXPECT_DOUBLE_EQ(alone.table.curves.at("loss").values.back(), 1.5);
   ASSERT_EQ(alone.table.by_rank.size(), 4U);
   for (const Report* report : {&shared, &alone}) {
@@ -244,7 +247,7 @@ TEST(Table, LeavesOutTotalsWhenARankIsUnknown) {
   rank.close();
   const Report report = report_of(dir);
   EXPECT_EQ(report.table.totals.tokens.known(), std::nullopt);
-  EXPECT_EQ(report.tokens_per_s, std::nullopt);
+  EXPECT_EQ(report.table.tokens_per_s, std::nullopt);
   EXPECT_EQ(report.notes.at(0), "Nothing is known of 1 of the 2 ranks.");
 }
 

@@ -146,6 +146,30 @@ TEST(Commands, CompareFailsOnlyOnARegression) {
   EXPECT_TRUE(few.out.starts_with("Too few steps")) << few.out;
 }
 
+TEST(Commands, SamplesStandInForTokens) {
+  const auto write_run = [](const TempDir& dir, std::int64_t samples, double step_s) {
+    ScriptedRank rank(dir.path());
+    while (rank.steps() < 50) rank.step(step_s, {Item::of(detail::key::samples, samples)});
+    rank.close();
+  };
+  const TempDir small;
+  const TempDir large;
+  const TempDir of_tokens;
+  write_run(small, 32, 1);
+  write_run(large, 64, 1.6);
+  write_steady_run(of_tokens, 50, 1);
+  EXPECT_EQ(json::parse(command({"report", large.path(), "--json"}).out)["samples_per_s"], 40);
+  EXPECT_NE(command({"watch", large.path()}).out.find("40 samples/s"), std::string::npos);
+
+  const json larger = json::parse(command({"compare", small.path(), large.path(), "--json"}).out);
+  EXPECT_EQ(larger["verdict"], "improvement");
+  EXPECT_EQ(larger["basis"], "samples_per_s");
+  EXPECT_NEAR(larger["samples_per_s"]["change"].get<double>(), 0.25, 1e-9);
+  EXPECT_EQ(
+      json::parse(command({"compare", small.path(), of_tokens.path(), "--json"}).out)["basis"],
+      "step_s");
+}
+
 TEST(Commands, ExportsTheStepsInARange) {
   const TempDir dir;
   write_steady_run(dir, 30, 1);
