@@ -20,7 +20,8 @@ namespace {
 // A line made of cells. When it is too wide, those that are least needed go first.
 class ConsoleLine {
  public:
-  enum Need { spare, useful, vital };
+  // An `aside` is vital too, but moves to a second line if nothing else makes room.
+  enum Need { spare, useful, aside, vital };
   enum Style { plain, dim, alarm };
 
   ConsoleLine(const Record& record, bool colour) : record_(record), colour_(colour) {}
@@ -34,8 +35,15 @@ class ConsoleLine {
   }
 
   std::string text(std::size_t columns) {
+    std::string second_line;
+    const auto moved = std::ranges::find(cells_, aside, &Cell::need);
+    if (moved != cells_.end() && width(aside) > columns) {
+      // One column further in, so that "local:" ends where "global:" does.
+      second_line = std::string(cells_.front().text.size() + 3, ' ') + moved->text + "\n";
+      cells_.erase(moved);
+    }
     for (const Need need : {spare, useful}) {
-      for (std::size_t i = cells_.size(); i-- > 0 && width() > columns;) {
+      for (std::size_t i = cells_.size(); i-- > 0 && width(spare) > columns;) {
         if (cells_[i].need == need) cells_.erase(cells_.begin() + static_cast<std::ptrdiff_t>(i));
       }
     }
@@ -46,7 +54,7 @@ class ConsoleLine {
       line += styled ? (cell.style == dim ? "\x1b[2m" : "\x1b[1;31m") + cell.text + "\x1b[0m"
                      : cell.text;
     }
-    return line + "\n";
+    return line + "\n" + second_line;
   }
 
  private:
@@ -56,9 +64,9 @@ class ConsoleLine {
     Style style;
   };
 
-  std::size_t width() const {
+  std::size_t width(Need least) const {
     std::size_t sum = 0;
-    for (const Cell& cell : cells_) sum += cell.text.size() + 2;
+    for (const Cell& cell : cells_) sum += cell.need >= least ? cell.text.size() + 2 : 0;
     return sum - 2;
   }
 
@@ -88,7 +96,8 @@ void add_learning(ConsoleLine& line, bool several_ranks) {
     }
     if (parts.empty()) continue;
     line.add(several_ranks ? fmt::format("{}: {}", scope, fmt::join(parts, " "))
-                           : fmt::format("{}", fmt::join(parts, "  ")));
+                           : fmt::format("{}", fmt::join(parts, "  ")),
+             scope == "local" ? ConsoleLine::aside : ConsoleLine::vital);
   }
 }
 
@@ -107,7 +116,7 @@ void add_speed(ConsoleLine& line) {
   }
   const double stall = line.get("data_stall_s/global").value_or(0);
   if (step > 0.0 && stall >= 0.05 * *step) {
-    line.add(fmt::format("stall {:2.0f}%", 100 * stall / *step), ConsoleLine::useful);
+    line.add(fmt::format("stall {:2.0f}%", 100 * stall / *step));
   }
 }
 
@@ -185,7 +194,9 @@ std::string ConsoleLines::record(const Record& record, std::size_t columns) {
       add_learning(line, info_.world_size > 1);
       add_speed(line);
       if (const auto left = time_left_s(record)) {
-        line.add("eta " + human_duration(*left), ConsoleLine::vital, ConsoleLine::dim);
+        line.add(
+            "eta " + (*left < 119 ? fmt::format("{}s", std::ceil(*left)) : human_duration(*left)),
+            ConsoleLine::vital, ConsoleLine::dim);
       }
       if (const auto ranks = line.get("ranks"); ranks && *ranks < info_.world_size) {
         line.add(fmt::format("ranks {}/{}", *ranks, info_.world_size), ConsoleLine::vital,

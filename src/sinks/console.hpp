@@ -15,7 +15,8 @@ class ConsoleLines {
   ConsoleLines(RunInfo info, bool colour) : info_(std::move(info)), colour_(colour) {}
 
   std::string first_step(std::int64_t step, double seconds) const;
-  /// Where the line is wider than `columns`, its least useful figures are left out.
+  /// Where the line is wider than `columns`, its least useful figures are left out, and failing
+  /// that this rank's own go on a second line.
   std::string record(const Record& record, std::size_t columns);
 
  private:

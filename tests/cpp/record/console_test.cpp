@@ -18,7 +18,7 @@ Record busy_interval(std::int64_t step, double time) {
 TEST(Console, AFullLineFitsEightyColumnsAndCountsPausesInTheTimeLeft) {
   ConsoleLines lines({.total_steps = 1000}, false);
   EXPECT_EQ(lines.record(busy_interval(10, 100), 80),
-            "step   10/1000  loss 2.3456  bpb 1.2000  92.9ms  1.20M tok/s  mfu 33%  eta 92.0s\n");
+            "step   10/1000  loss 2.3456  bpb 1.2000  92.9ms  1.20M tok/s  mfu 33%  eta 92s\n");
   EXPECT_EQ(lines.record(busy_interval(20, 110), 80),
             "step   20/1000  loss 2.3456  bpb 1.2000  92.9ms  1.20M tok/s  eta 16m20s\n");
 }
@@ -34,6 +34,25 @@ TEST(Console, WithSeveralRanksEachFigureIsLabelled) {
   EXPECT_EQ(
       lines.record(record, 160),
       "step     5  local: loss 2.0000 bytes 1.00k  global: loss 3.0000 bytes 2.00k  ranks 1/2\n");
+}
+
+TEST(Console, OnANarrowTerminalThisRanksFiguresGoUnderTheJobs) {
+  Record record = busy_interval(10, 100);
+  record.fields[0].value = std::int64_t{2};
+  record.fields.insert(record.fields.end(), {{"loss/local", 2.5},
+                                             {"bpb/local", 1.25},
+                                             {"bytes/local", 12'300.0},
+                                             {"bytes/global", 24'600.0}});
+  EXPECT_EQ(ConsoleLines({.world_size = 2, .total_steps = 1000}, false).record(record, 80),
+            "step   10/1000  global: loss 2.3456 bpb 1.2000 bytes 24.6k  92.9ms  eta 92s\n"
+            "                 local: loss 2.5000 bpb 1.2500 bytes 12.3k\n");
+}
+
+TEST(Console, AStallOutlastsTheRates) {
+  Record record = busy_interval(10, 100);
+  record.fields.push_back({"data_stall_s/global", 0.0464});
+  EXPECT_EQ(ConsoleLines({.total_steps = 1000}, false).record(record, 80),
+            "step   10/1000  loss 2.3456  bpb 1.2000  92.9ms  1.20M tok/s  stall 50%  eta 92s\n");
 }
 
 TEST(Console, OnlyItsOwnColourCodesReachTheTerminal) {
