@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepwatch/detail/timed_data.hpp"
 #include "stepwatch/options.hpp"
 #include "stepwatch/state.hpp"
 #include "stepwatch/values.hpp"
@@ -57,6 +58,12 @@ class Run {
   Run(Run&&) noexcept;
   Run& operator=(Run&&) noexcept;
   ~Run();
+
+  /// A range of the same items that times each fetch as the phase "data".
+  template <std::ranges::input_range Range>
+  [[nodiscard]] detail::TimedData<Run, Range> data(Range&& range) {
+    return {*this, std::forward<Range>(range)};
+  }
 
   /// One micro-batch of the current step. `more` holds extras that are named at run time.
   void add(const Values& values, std::span<const Extra> more = {});

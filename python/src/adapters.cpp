@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 
 #include "stepwatch/detail/device.hpp"
+#include "support/text.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -171,6 +172,14 @@ decltype(Options::device_memory) make_memory_probe(nb::handle probe) {
     const auto sizes =
         nb::cast<std::array<std::optional<std::int64_t>, 4>>(call_plainly(function, nullptr));
     return DeviceMemory{sizes[0], sizes[1], sizes[2], sizes[3]};
+  };
+}
+
+detail::Warn make_warn(nb::handle handler) {
+  if (handler.is_none()) return nullptr;
+  return [function = share(handler)](std::string_view message) {
+    const Locked locked;
+    call(function.get(), {nb::cast(detail::printable(message))});
   };
 }
 

@@ -21,6 +21,9 @@ decltype(Options::fence) make_fence(nb::handle fence);
 /// From a function that returns four sizes, each of which may be None.
 decltype(Options::device_memory) make_memory_probe(nb::handle probe);
 
+/// From a function that takes a message, or None. Its exception comes back as nb::python_error.
+detail::Warn make_warn(nb::handle handler);
+
 void bind_device(nb::module_& module);
 
 }  // namespace stepwatch::python

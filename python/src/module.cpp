@@ -17,9 +17,10 @@ namespace {
 
 using namespace nb::literals;
 
-nb::dict load_curves(const std::filesystem::path& path) {
+nb::dict load_curves(const std::filesystem::path& path, nb::handle on_warning) {
+  const detail::Warn warn = make_warn(on_warning);
   std::map<std::string, Series> curves;
-  interpreter_hooks().around_wait([&] { curves = load(path); });
+  interpreter_hooks().around_wait([&] { curves = load(path, warn); });
   nb::dict dict;
   for (const auto& [key, series] : curves) {
     const nb::object name = nb::steal(PyUnicode_DecodeUTF8(key.data(), std::ssize(key), "replace"));
@@ -69,7 +70,7 @@ NB_MODULE(_core, module) {
   auto run_class = bind_run(module);
   bind_phase(module, run_class);
   bind_data(module, run_class);
-  module.def("load", load_curves);
+  module.def("load", load_curves, "path"_a, "on_warning"_a.none());
   module.def("placement", placement_of, "rank"_a.none(), "world_size"_a.none());
   module.def("transformer_flops_per_token", transformer_flops_per_token, "parameters"_a, "layers"_a,
              "width"_a, "sequence_length"_a,

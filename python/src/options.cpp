@@ -77,6 +77,7 @@ Options read_options(const nb::dict& given) {
     }
   }
   options.exchange = make_exchange(given["exchange"]);
+  options.on_warning = make_warn(given["on_warning"]);
   return options;
 }
 

@@ -1,9 +1,7 @@
 """What the adapters need to know of a run's files."""
 
-import contextlib
 import hashlib
 import re
-import sys
 from pathlib import Path
 
 from . import _core
@@ -39,10 +37,3 @@ def first_journal_id(directory: Path) -> str | None:
         if found := file_id(path):
             return found
     return None
-
-
-def warn(message: str) -> None:
-    """For warnings that can come before a run has opened or after it has closed."""
-    text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in message)
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        sys.stderr.write(f"stepwatch: {text}\n")

@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core, _exchange, _exit
@@ -12,6 +12,7 @@ from ._adapter import Adapter
 from ._config import library_versions, plain_config
 from ._sinks import RunInfo, SinkSpec, bridge_sinks
 from ._storage import is_url
+from ._warnings import check_handler, never_raising
 
 if TYPE_CHECKING:
     from ._storage.spool import Spool
@@ -20,7 +21,25 @@ Reduce = Literal["mean", "unweighted", "sum", "min", "max", "last"]
 
 
 class Run(_core.Run):
-    """Records one rank of one attempt in `dir`. The options are described in docs/python.md."""
+    """Records one rank of one attempt in `dir`, a path or an fsspec URL.
+
+        with stepwatch.Run("runs/exp1") as run:
+            for batch in run.data(loader):
+                run.step(loss=train_step(batch), tokens=n, lr=lr)
+
+    A value may be a number, a one-element tensor or array, or a Future; nothing waits for it.
+    These names are built in, and any other is an extra that is averaged like the loss:
+
+        loss, loss_sum        nats: the mean per loss token, or their sum
+        tokens, samples       what was processed, for throughput
+        loss_tokens           the loss's weight; by default tokens, else samples, else 1
+        padded_tokens, flops  what the hardware computed, for MFU
+        bytes, nats           for bits per byte
+        wait                  arrays to wait for; not logged
+
+    Opening `dir` again starts a new attempt: call `load_state_dict` to resume. The options are
+    described in docs/python.md.
+    """
 
     _spool: "Spool | None" = None
 
@@ -48,6 +67,7 @@ class Run(_core.Run):
         hang_after_s: float | Mapping[str, float | None] | None = 600,
         timeout_s: float = 30,
         config: object = None,
+        on_warning: Callable[[str], object] | None = None,
         spool_dir: str | os.PathLike[str] | None = None,
         _clock: _core.Clock | None = None,
     ) -> None:
@@ -55,13 +75,15 @@ class Run(_core.Run):
             raise TypeError(f"dir must be a path or a URL, not {dir!r}")
         if peak_flops is True:
             raise ValueError("peak_flops must be a device's FLOP/s, None to detect it, or False")
+        check_handler(on_warning)
+        warn = never_raising(on_warning)
         settings = plain_config(config)
         place = _exchange.connect(exchange, rank, world_size)
         spool = None
         if is_url(dir):
             from ._storage.spool import Spool
 
-            spool = Spool(str(dir), spool_dir, place.rank, timeout_s)
+            spool = Spool(str(dir), spool_dir, place.rank, timeout_s, warn)
             dir = spool.path
         elif spool_dir is not None:
             raise ValueError("spool_dir is only for a URL, and dir is a local path")
@@ -80,7 +102,7 @@ class Run(_core.Run):
             "log_every": log_every,
             "step_time_every": step_time_every,
             "untimed_steps": untimed_steps,
-            "sinks": bridge_sinks(sinks, info),
+            "sinks": bridge_sinks(sinks, info, warn),
             "all_ranks": all_ranks,
             "rank": place.rank,
             "world_size": place.world_size,
@@ -98,6 +120,8 @@ class Run(_core.Run):
             "timeout_s": timeout_s,
             "config": json.dumps(settings) if settings else "",
             "versions": library_versions(),
+            # Without a handler, warnings need no GIL: a hang is told even while Python is stuck.
+            "on_warning": warn if on_warning else None,
             "clock": _clock,
         }
         if spool:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ._warnings import Warn
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunInfo:
@@ -69,13 +71,16 @@ def _ignore(*_: object) -> None:
     pass
 
 
-def bridge_sinks(specs: Iterable[SinkSpec] | SinkSpec, info: RunInfo) -> list[object]:
+def bridge_sinks(specs: Iterable[SinkSpec] | SinkSpec, info: RunInfo, warn: Warn) -> list[object]:
     """The sinks as the core takes them: the names that it knows, and bridges to the rest."""
+    from ._wandb import WandbSink  # It derives from Sink.
+
     listed = [specs] if isinstance(specs, str) or not isinstance(specs, Iterable) else specs
     listed = list(listed)
     if "wandb" in listed:
-        from ._wandb import WandbSink
-
         listed = [spec for spec in listed if spec != "wandb"]
         listed += [WandbSink()] if info.rank == 0 else []
+    for spec in listed:
+        if isinstance(spec, WandbSink):
+            spec._warn = warn
     return [spec if isinstance(spec, str) else _Bridge(spec, info) for spec in listed]

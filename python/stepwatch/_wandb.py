@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from . import _core
-from ._files import first_journal_id, warn
+from ._files import first_journal_id
 from ._sinks import RunInfo, Sink
+from ._warnings import Warn, print_warning
 
 _STEP = "stepwatch/step"
 _BOOKKEEPING = ("step", "steps", "attempt", "time", "ranks")
@@ -35,6 +36,7 @@ class WandbSink(Sink):
             raise ImportError("the W&B sink needs wandb: pip install wandb") from error
         self._wandb: Any = wandb
         self._commit = commit
+        self._warn: Warn = print_warning  # The run replaces it with its own.
         self._options = init_options
 
     def open(self, info: RunInfo) -> None:
@@ -74,7 +76,7 @@ class WandbSink(Sink):
     def _connect(self) -> "_Rows":
         users = None if self._options else self._wandb.run or self._users
         if users is not None:
-            return _Rows(users) if self._commit or users.disabled else _GuestRows(users)
+            return _Rows(users) if self._commit or users.disabled else _GuestRows(users, self._warn)
         self._own = self._own or self._wandb.init(**self._defaults() | self._options)
         return _Rows(self._own)
 
@@ -119,10 +121,11 @@ class _GuestRows(_Rows):
     A row joins the script's next one. Rows that find that place taken are held until the end.
     """
 
-    def __init__(self, run: Any) -> None:
+    def __init__(self, run: Any, warn: Warn) -> None:
         from wandb.sdk.wandb_run import TeardownHook, TeardownStage
 
         super().__init__(run)
+        self._warn = warn
         self._process = os.getpid()
         self._taken: tuple[int, int] | None = None  # W&B's step, and ours in that row.
         self._latest: _Row | None = None
@@ -143,7 +146,7 @@ class _GuestRows(_Rows):
             raise RuntimeError(f"{_MAX_WAITING} records are held for the script's W&B run")
         self._held.append(row)
         if len(self._held) == 20:
-            warn(
+            self._warn(
                 "the script logs to its W&B run less often than stepwatch, so some records reach "
                 "it only when it finishes; if the script never logs with step=, use "
                 "WandbSink(commit=True)"

@@ -8,10 +8,12 @@ import torch
 from ._core import Phase
 from ._run import Run
 
-__all__ = ["time_forward"]
+__all__ = ["ForwardTimer", "time_forward"]
 
 
-class _ForwardHooks:
+class ForwardTimer:
+    """What `time_forward` returns."""
+
     def __init__(self, run: Run | None = None, module: torch.nn.Module | None = None) -> None:
         self._run = run
         self._open: list[Phase] = []
@@ -30,19 +32,20 @@ class _ForwardHooks:
             self._open.pop().end()
 
     def remove(self) -> None:
+        """Takes the hooks off the module."""
         for handle in self._handles:
             handle.remove()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copied or pickled model, such as a moving average, is not timed."""
-        return _ForwardHooks, ()
+        return ForwardTimer, ()
 
 
-def time_forward(run: Run, module: torch.nn.Module) -> _ForwardHooks:
+def time_forward(run: Run, module: torch.nn.Module) -> ForwardTimer:
     """Records each forward pass of `module` as the phase "forward", until `.remove()`.
 
     It shows which rank's device is slow. Hook the module inside DistributedDataParallel, whose own
     forward pass waits for the other ranks. Inside compiled code the hooks do nothing, so hook what
     torch.compile returned.
     """
-    return _ForwardHooks(run, module)
+    return ForwardTimer(run, module)

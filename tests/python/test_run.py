@@ -213,6 +213,26 @@ def test_a_sink_object_is_told_of_the_run_and_one_that_raises_is_survived(tmp_pa
     assert capfd.readouterr().err.count("sink 'broken' failed: SystemExit: no tracker") == 1
 
 
+def test_warnings_go_to_the_handler_or_if_it_raises_to_standard_error(open_run, tmp_path, capfd):
+    told = []
+    with open_run(on_warning=told.append) as run:
+        run.step(loss=math.nan)
+    assert len(told) == 1
+    assert told[0].startswith("the loss is not finite at step 1")
+
+    with next(tmp_path.glob("run/journal/*")).open("ab") as journal:
+        journal.write(b"half a frame")
+    assert "nonfinite/global" in stepwatch.load(tmp_path / "run", on_warning=told.append)
+    assert "12 bytes are incomplete" in told[1]
+    assert capfd.readouterr().err == ""
+    with pytest.raises(ZeroDivisionError):
+        stepwatch.load(tmp_path / "run", on_warning=lambda _: 1 / 0)
+
+    with open_run(on_warning=lambda _: 1 / 0, start_step=1) as run:
+        run.step(loss=math.nan)
+    assert "stepwatch: the loss is not finite at step 2" in capfd.readouterr().err
+
+
 def test_every_sink_and_load_agree_and_json_is_strict(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

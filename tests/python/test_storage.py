@@ -156,8 +156,9 @@ def test_a_resume_moves_between_machines(url, open_at):
     assert last.last["attempt"] == 3
 
 
-def test_an_outage_is_told_once_and_caught_up(s3, url, open_at, capfd):
-    with open_at() as run:
+def test_an_outage_is_told_once_and_caught_up(s3, url, open_at):
+    told = []
+    with open_at(on_warning=told.append) as run:
         train(run, 2)
         run.flush()
         s3.down = True
@@ -168,7 +169,8 @@ def test_an_outage_is_told_once_and_caught_up(s3, url, open_at, capfd):
         run.flush()
         s3.loses_answers = False
     assert stepwatch.load(url)["loss/global"][0] == [1, 2, 3, 4, 5, 6]
-    assert capfd.readouterr().err.count("stepwatch: ") == 1
+    assert len(told) == 1
+    assert "cannot upload" in told[0]
 
 
 def test_a_store_that_is_down_at_the_start_loses_no_attempt(s3, url, open_at, capfd):

@@ -10,11 +10,21 @@ from .. import _core
 
 @runtime_checkable
 class Exchange(Protocol):
-    """A notice board with one message a rank; see include/stepwatch/exchange.hpp."""
+    """A notice board on which each rank has one message, for `Run(exchange=...)`.
 
-    def post(self, message: bytes, /) -> None: ...
-    def fetch(self) -> list[bytes]: ...
-    def close(self, everyone_done: bool, /) -> None: ...
+    Rank 0 reads everyone's, and everyone reads rank 0's. Any but the latest may be skipped, and
+    one may be delivered twice. One background thread makes the calls. None may wait for another
+    rank, and one that raises is tried again later.
+    """
+
+    def post(self, message: bytes, /) -> None:
+        """Replaces this rank's message."""
+
+    def fetch(self) -> list[bytes]:
+        """The latest messages that this rank reads, in any order."""
+
+    def close(self, everyone_done: bool, /) -> None:
+        """Called last. With `everyone_done`, no rank will read again and all messages can go."""
 
 
 class Place(NamedTuple):

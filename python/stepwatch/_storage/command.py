@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from .._files import warn
+from .._warnings import print_warning
 from . import is_url
 from .download import Copy, temporary_copy
 
@@ -23,7 +23,7 @@ def run_on_copies(program: Path, arguments: list[str]) -> int:
                 if is_url(word) and word not in copies:
                     copies[word] = stack.enter_context(temporary_copy(word))
         except (OSError, ImportError, ValueError) as error:
-            warn(str(error))
+            print_warning(str(error))
             return 2
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
@@ -52,5 +52,5 @@ def _follow(child: "subprocess.Popen[bytes]", copies: list[Copy]) -> None:
             failing = False
         except OSError as error:
             if not failing:
-                warn(f"{error}; trying again")
+                print_warning(f"{error}; trying again")
             failing = True

@@ -10,7 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._files import file_id, record_ends, warn
+from .._files import file_id, record_ends
+from .._warnings import Warn
 from .download import append, journal_pieces, local_name
 from .store import Store, segment_key, segments_by_file
 
@@ -25,13 +26,19 @@ class Spool:
     """One rank's part of it. Ranks on one machine share the directory."""
 
     def __init__(
-        self, url: str, parent: str | os.PathLike[str] | None, rank: int, timeout_s: float
+        self,
+        url: str,
+        parent: str | os.PathLike[str] | None,
+        rank: int,
+        timeout_s: float,
+        warn: Warn,
     ) -> None:
         if not isinstance(timeout_s, int | float) or not timeout_s > 0:
             raise ValueError(f"timeout_s must be a number above 0, not {timeout_s!r}")
         self._timeout_s = min(timeout_s, threading.TIMEOUT_MAX / 2)
         self._store = Store(url)
         self._rank = rank
+        self._warn = warn
         if parent is None:
             parent = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stepwatch"
         # A user without a password can be a part of the address, as Azure's container is.
@@ -80,7 +87,7 @@ class Spool:
                 late = True
         if thread.is_alive() or failures:
             self._failure = failures[0] if failures else "it took longer than timeout_s"
-            warn(
+            self._warn(
                 f"{self._store.label}: cannot fetch earlier attempts: {self._failure}; "
                 f"training goes on in {self.path}, which is uploaded when the store answers"
             )
@@ -116,7 +123,7 @@ class Spool:
             asked = self._asked
             left_s = began + self._timeout_s - time.monotonic()
             if not self._changed.wait_for(lambda: self._answered >= asked or self._closing, left_s):
-                warn(f"flush stopped waiting for {self._store.label} after timeout_s")
+                self._warn(f"flush stopped waiting for {self._store.label} after timeout_s")
 
     def close(self, began: float) -> None:
         if os.getpid() != self._process or self._closing:
@@ -133,7 +140,7 @@ class Spool:
         finally:
             self._abandoned = True
         if not self._complete:
-            warn(
+            self._warn(
                 f"{self._store.label}: the upload is incomplete: "
                 f"{self._failure or 'it took longer than timeout_s'}; the rest is in {self.path}, "
                 "and is uploaded when this machine next opens the run"
@@ -169,7 +176,7 @@ class Spool:
             self._store.disconnect()
             told, self._failure = self._failure, self._store.explain(error)
             if not told and not self._closing:
-                warn(
+                self._warn(
                     f"{self._store.label}: cannot upload: {self._failure}; training goes on, and "
                     "the upload catches up when the store answers"
                 )

@@ -37,6 +37,24 @@ TEST(Time, AnIntervalOfWarmupAloneHasNoStepTime) {
   EXPECT_FALSE(record.find("tokens_per_s/global"));
 }
 
+TEST(Time, DataTimesALazyRangeOncePerItemAndPassesItemsThrough) {
+  Rig rig;
+  stepwatch::Run run(rig.with());
+  std::vector<int> sizes = {1, 2, 3};
+  for (int& size : run.data(sizes)) size *= 2;
+  const auto load = [&](int size) {
+    rig.clock->advance(size);
+    return std::make_unique<int>(size);
+  };
+  for (auto& batch : run.data(sizes | std::views::transform(load)))
+    rig.step(run, 1, {.tokens = *batch});
+  for ([[maybe_unused]] const int none : run.data(std::vector<int>())) FAIL();
+  const Record record = rig.only_record(run);
+  EXPECT_EQ(run.history("data"), (Points{{1, 2}, {2, 4}, {3, 6}}));
+  EXPECT_EQ(record.at("step_s/global"), 5);
+  EXPECT_EQ(record.at("tokens/global"), 12);
+}
+
 TEST(Time, TotalsDoNotDependOnTheInterval) {
   for (const std::int64_t every : {1, 7, 10}) {
     Rig rig;

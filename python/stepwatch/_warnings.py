@@ -1,0 +1,30 @@
+"""Warnings from Python's side, which can come before a run has opened or after it has closed."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+
+Warn = Callable[[str], object]
+
+
+def print_warning(message: str) -> None:
+    text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in message)
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        sys.stderr.write(f"stepwatch: {text}\n")
+
+
+def check_handler(on_warning: object) -> None:
+    if on_warning is not None and not callable(on_warning):
+        raise TypeError(f"on_warning must be a function that takes a message, not {on_warning!r}")
+
+
+def never_raising(on_warning: Warn | None) -> Warn:
+    """A warning that the user's handler fails on goes to standard error."""
+
+    def warn(message: str) -> None:
+        try:
+            (on_warning or print_warning)(message)
+        except Exception:
+            print_warning(message)
+
+    return warn
