@@ -96,7 +96,8 @@ class Run {
   void load_state_dict(const State& state);
   /// Waits until everything recorded so far has reached the journal and the sinks.
   void flush();
-  /// Ends the last interval and stops. Further calls do nothing.
+  /// Ends the last interval and stops. Further calls do nothing. The destructor calls it, and a
+  /// run that an exception destroys is reported as failed.
   void close();
 
  private:

@@ -158,8 +158,8 @@ nb::class_<NativeRun> bind_run(nb::module_& module) {
           },
           "Waits until everything recorded so far has reached the journal and the sinks.")
       .def("_close",
-           [](NativeRun& self) {
-             self.run.close();
+           [](NativeRun& self, std::string error) {
+             self.engine().close(std::move(error));
              raise_interrupt();
            })
       .def("_warn",

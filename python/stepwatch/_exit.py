@@ -1,13 +1,14 @@
 """Closes open runs when the interpreter exits, while their threads can still use it."""
 
 import atexit
+import sys
 import threading
 import weakref
 from typing import Protocol
 
 
 class Closable(Protocol):
-    def close(self) -> None: ...
+    def _end(self, error: BaseException | None) -> None: ...
     def _trainer(self) -> threading.Thread | None: ...
 
 
@@ -24,6 +25,11 @@ def close_at_exit(run: Closable) -> None:
         threading._register_atexit(_close_finished)  # type: ignore[attr-defined]
 
 
+def _uncaught() -> BaseException | None:
+    """The exception that ends the script. A prompt or a notebook outlives its exceptions."""
+    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+
+
 def _exiting() -> bool:
     return bool(getattr(threading, "_SHUTTING_DOWN", False))
 
@@ -38,9 +44,9 @@ def _close_finished() -> None:
     for run in list(_open_runs):
         trainer = run._trainer()
         if trainer is main or not others or (trainer is not None and not trainer.is_alive()):
-            run.close()
+            run._end(_uncaught())
 
 
 def _close_all() -> None:
     for run in list(_open_runs):
-        run.close()
+        run._end(_uncaught())

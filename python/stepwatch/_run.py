@@ -137,9 +137,16 @@ class Run(_core.Run):
 
     def close(self) -> None:
         """Ends the last interval and stops. Further calls do nothing."""
+        self._end(None)
+
+    def _end(self, error: BaseException | None) -> None:
+        """Only the error's type is kept: its message could hold anything."""
+        clean = error is None or isinstance(error, GeneratorExit)
+        if isinstance(error, SystemExit):
+            clean = error.code in (None, 0)
         began = time.monotonic()
         try:
-            self._close()
+            self._close("" if clean else type(error).__name__)
         finally:
             if self._spool:
                 self._spool.close(began)
@@ -165,8 +172,8 @@ class Run(_core.Run):
     def __enter__(self) -> "Run":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._end(error)
 
     def _trainer(self) -> threading.Thread | None:
         return self._adapter.trainer

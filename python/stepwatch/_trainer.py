@@ -44,7 +44,7 @@ class TrainerCallback:
         self._shifts_labels = any(_is_causal(m) for model in models for m in model.modules())
         return self.run
 
-    def _close(self, keep_state: bool = False) -> None:
+    def _close(self, keep_state: bool = False, error: BaseException | None = None) -> None:
         """A checkpoint can be saved after training; after a failure other ranks may not answer."""
         if self.run is None:
             return
@@ -52,9 +52,11 @@ class TrainerCallback:
         while self._undo:
             self._undo.pop()()
         run, self.run = self.run, None
-        with run:
+        try:
             if keep_state:
                 self._saved = run.state_dict()
+        finally:
+            run._end(error)
 
     def _switch(self, name: str | None) -> None:
         """Ends the open phase and begins the one named, unless they are the same."""

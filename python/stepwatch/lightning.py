@@ -106,7 +106,7 @@ class StepwatchCallback(TrainerCallback, Callback):
         self._close(keep_state=True)
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
-        self._close()
+        self._close(error=exception)
 
     def state_dict(self) -> dict[str, Any]:
         return self.run.state_dict() if self.run else dict(self._saved or {})

@@ -93,7 +93,7 @@ class StepwatchCallback(TrainerCallback, Callback):
             self._saved = {**self._saved, "batches": self._batches}
 
     def on_exception(self, state: Any, unit: Any, exc: BaseException) -> None:
-        self._close()
+        self._close(error=exc)
 
     def state_dict(self) -> dict[str, Any]:
         """To be asked for it is the only sign of a checkpoint, which lasts until the next fetch."""

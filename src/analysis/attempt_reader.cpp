@@ -160,6 +160,7 @@ AttemptShare read_attempt(const Attempt& attempt, std::int64_t superseded_from,
 
   AttemptShare& share = state.share;
   std::map<int, double> last_heard;
+  double first_error_s = std::numeric_limits<double>::infinity();
   share.begin_unix_ns = share.end_unix_ns = first.start_unix_ns;
   for (const JournalFile& file : attempt.journals) {
     const int rank = file.header.setup.rank;
@@ -176,8 +177,14 @@ AttemptShare read_attempt(const Attempt& attempt, std::int64_t superseded_from,
     share.begin_unix_ns += offset_ns / std::ssize(attempt.journals);
     share.end_unix_ns +=
         (offset_ns + playback.drift_ns() + playback.end_ns()) / std::ssize(attempt.journals);
+    share.has_completions |= playback.has_completions();
+    const double end_s = playback.unix_s(playback.end_ns());
+    if (!playback.ending().error.empty() && end_s < first_error_s) {
+      first_error_s = end_s;
+      share.ending = playback.ending();
+    }
     if (playback.closed()) continue;
-    last_heard[rank] = playback.unix_s(playback.end_ns());
+    last_heard[rank] = end_s;
     share.open_since_unix_s = std::max(share.open_since_unix_s.value_or(0), last_heard[rank]);
   }
   add_silent_ranks(share, last_heard);

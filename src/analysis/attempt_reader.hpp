@@ -20,6 +20,8 @@ struct AttemptShare {
   std::map<int, RankShare> ranks;
   std::vector<RecordedHang> hangs;
   std::optional<Resume> base;
+  Ending ending;  ///< Of the rank that an exception ended first.
+  bool has_completions = false;
   // Means over the ranks that have a journal.
   std::int64_t begin_unix_ns = 0;
   std::int64_t end_unix_ns = 0;

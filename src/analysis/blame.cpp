@@ -18,7 +18,7 @@ std::string what_to_instrument(const Inquiry& inquiry) {
   const Grid& grid = inquiry.table.across_ranks();
   std::vector<std::string> missing;
   if (!grid.find_phase("data")) missing.emplace_back("the loader (run.data)");
-  if (!grid.find_phase("forward"))
+  if (!grid.find_phase("forward") && !inquiry.table.uses_jax)
     missing.emplace_back("\"forward\" (stepwatch.torch.time_forward)");
   if (grid.ranks() > 1 && !grid.find_phase("sync")) {
     missing.emplace_back("the wait for other ranks (run.phase(\"sync\"))");
@@ -35,12 +35,19 @@ std::string Blame::where() const {
 }
 
 std::string Blame::advice(const Inquiry& inquiry, std::string_view otherwise) const {
+  // An evaluation outside a phase may stall in its own loader as well.
+  const std::string_view unmarked =
+      inquiry.table.wall && inquiry.table.pauses.empty()
+          ? " If it is an evaluation or a save, put it in run.phase(\"eval\") or \"checkpoint\"."
+          : "";
   if (phase() == "data") {
-    return "Look at what the loader does then, such as opening a shard, starting an epoch or "
-           "running out of prefetched batches. More workers or a deeper prefetch can hide it.";
+    return fmt::format(
+        "Look at what the loader does then, such as opening a shard, starting an epoch or running "
+        "out of prefetched batches. More workers or a deeper prefetch can hide it.{}",
+        unmarked);
   }
   if (!phase().empty()) return fmt::format("Profile \"{}\" in those steps. {}", phase(), otherwise);
-  return fmt::format("{} {}", otherwise, what_to_instrument(inquiry));
+  return fmt::format("{}{} {}", otherwise, unmarked, what_to_instrument(inquiry));
 }
 
 Blame blame(Inquiry& inquiry, std::span<const std::size_t> slow, double cost_s, std::size_t first,

@@ -120,6 +120,10 @@ bool Inquiry::compares_ranks(const Evidence& evidence) const {
   return evidence.ranks() > 1 && (!intervals_ || &evidence != &steps);
 }
 
+std::string Inquiry::caveat() const {
+  return steps.train_s() < 0.9 * train_s ? " These times leave out what other causes cost." : "";
+}
+
 std::string Inquiry::share_of(double cost_s) const {
   return percent(train_s > 0 ? std::min(cost_s / train_s, 1.0) : 0) + " of training time";
 }

@@ -57,6 +57,8 @@ class Inquiry {
   bool matters(double cost_s, double share = least_share) const {
     return cost_s > 0 && cost_s >= share * train_s;
   }
+  /// A sentence to follow step times taken from `steps`, if much has been explained; else "".
+  std::string caveat() const;
   /// "12% of training time".
   std::string share_of(double cost_s) const;
 

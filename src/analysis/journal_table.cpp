@@ -27,6 +27,7 @@ void add_totals(RankTotals& sum, const RankTotals& more) {
   sum.steps += more.steps;
   sum.last_step = std::max(sum.last_step, more.last_step);
   sum.tokens.add(more.tokens);
+  sum.samples.add(more.samples);
   sum.timed_steps += more.timed_steps;
   sum.train_s += more.train_s;
   if (more.wait_s) sum.wait_s = sum.wait_s.value_or(0) + *more.wait_s;
@@ -94,6 +95,8 @@ class TableBuilder {
     share_pauses(attempt);
     table_.hangs.insert(table_.hangs.end(), attempt.hangs.begin(), attempt.hangs.end());
     table_.open_since_unix_s = attempt.open_since_unix_s;
+    table_.ending = attempt.ending;
+    table_.synchronised |= attempt.has_completions;
 
     std::int64_t steps = 0;
     std::int64_t last_step = table_.last_step;
@@ -199,11 +202,14 @@ RunTable table_from_journals(const std::filesystem::path& dir, const Warn& warn)
   RunTable table = builder.finish();
   table.path = dir.string();
   table.source = "journal";
-  table.synchronised = true;
+
   table.attempts = std::ssize(attempts);
   table.by_step = builders.steps.finish(table.curves);
   table.by_interval = builders.intervals.finish(table.curves);  // Its curves pool all ranks.
   add_phase_curves(table.curves, builders);
+  table.uses_jax = !attempts.empty() && attempts.back().journals.front().header.uses_jax();
+  // A loop that has its loss as a number has waited for it.
+  table.synchronised |= !table.uses_jax || table.curves.contains("loss");
   return table;
 }
 

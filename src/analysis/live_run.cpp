@@ -100,9 +100,10 @@ class LiveRun::Follower final : Timeline::Listener {
     LiveRank status{.rank = header().setup.rank,
                     .host = header().host,
                     .step = playback_.timeline().last_step(),
-                    .phase = "closed",
+                    .phase = playback_.ending().error.empty() ? "closed" : playback_.ending().error,
                     .heard_unix_s = playback_.unix_s(playback_.end_ns()),
                     .closed = playback_.closed(),
+                    .ending = playback_.ending(),
                     .hung = hung_ && !playback_.closed()};
     if (!status.closed) {
       const auto& open = host_.open();

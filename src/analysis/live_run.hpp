@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/ending.hpp"
 #include "metrics/summary.hpp"
 #include "support/errors.hpp"
 
@@ -18,11 +19,13 @@ struct LiveRank {
   int rank = 0;
   std::string host{};
   std::int64_t step = 0;  ///< The last that is done.
-  /// The innermost open phase, "step" outside any, or "closed". Empty without its journal.
+  /// The innermost open phase, "step" outside any, "closed" or the error that ended it.
+  /// Empty without its journal.
   std::string phase{};
   std::optional<double> phase_s{};  ///< How long it had been there when last heard of.
   double heard_unix_s = 0;
   bool closed = false;
+  Ending ending{};
   bool hung = false;
   std::optional<double> step_s{};
   double pause_s = 0;

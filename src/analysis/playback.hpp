@@ -1,6 +1,7 @@
 // Runs one journal through a timeline, for as long as the journal has events.
 #pragma once
 
+#include "analysis/ending.hpp"
 #include "formats/journal.hpp"
 
 namespace stepwatch::detail {
@@ -21,7 +22,11 @@ class Playback {
     if (event == nullptr) return nullptr;
     if (!closed_) end_ns_ = std::max(end_ns_, event->time_ns);
     if (event->kind == Event::Kind::heartbeat) drift_ns_ = event->number;
-    if (event->kind == Event::Kind::close) closed_ = true;
+    if (event->kind == Event::Kind::ready) has_completions_ = true;
+    if (event->kind == Event::Kind::close) {
+      closed_ = true;
+      ending_ = {std::string(event->text), header().setup.rank};
+    }
     timeline_.apply(*event);
     return event;
   }
@@ -38,6 +43,9 @@ class Playback {
   const Vocabulary& names() const { return reader_.names(); }
   const Timeline& timeline() const { return timeline_; }
   bool closed() const { return closed_; }
+  const Ending& ending() const { return ending_; }
+  /// Whether it was given any value that was not a plain number.
+  bool has_completions() const { return has_completions_; }
   /// The time of `close`, or else of the latest event.
   std::int64_t end_ns() const { return end_ns_; }
   std::int64_t drift_ns() const { return drift_ns_; }
@@ -51,6 +59,8 @@ class Playback {
   std::int64_t end_ns_ = 0;
   std::int64_t drift_ns_ = 0;
   bool closed_ = false;
+  bool has_completions_ = false;
+  Ending ending_;
 };
 
 }  // namespace stepwatch::detail

@@ -138,6 +138,7 @@ RankShare StepBooks::finish(const Step& tail, std::optional<double> flops_per_to
     share_.timed_work.price(*flops_per_token);
   }
   totals.tokens = share_.work.tokens;
+  totals.samples = share_.work.samples;
   totals.train_s = seconds(train_ns_);
   totals.pause_s = seconds(pause_ns_);
   if (fetches_) totals.wait_s = seconds(wait_ns_);
@@ -175,6 +176,7 @@ void add_interval(const Summary& summary, std::int64_t superseded_from, const Na
   totals.steps += summary.steps;
   totals.last_step = summary.step;
   totals.tokens = summary.totals.work.tokens;
+  totals.samples = summary.totals.work.samples;
   totals.timed_steps += summary.timed_steps;
   totals.train_s += seconds(summary.train_ns);
   totals.pause_s += seconds(summary.pause_ns);

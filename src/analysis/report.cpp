@@ -45,6 +45,11 @@ std::optional<StepTimes> step_times(const Grid& grid) {
                    percentile(100)};
 }
 
+std::string way_to_time_ranks(const RunTable& table) {
+  return table.uses_jax ? "the phase \"sync\""
+                        : "the phase \"forward\" (stepwatch.torch.time_forward) or \"sync\"";
+}
+
 std::vector<std::string> notes_on(const RunTable& table) {
   std::vector<std::string> notes;
   if (!table.timing.empty()) notes.push_back(table.timing);
@@ -76,18 +81,32 @@ std::vector<std::string> notes_on(const RunTable& table) {
     notes.push_back(fmt::format("{} went unrecorded, through a full queue or a damaged journal.",
                                 counted(table.dropped_steps, "step")));
   }
+  if (table.wall->lost > 0 || table.wall->down > 0) {
+    notes.emplace_back(
+        "\"down\" is the time between attempts, and \"lost\" that of the steps which a later "
+        "attempt did again.");
+  }
   if (table.by_step.rows.empty()) return notes;
+  if (!table.synchronised) {
+    notes.emplace_back(
+        "No step had a loss or a JAX array, so these may be times of dispatch and not of work: "
+        "pass the loss, or any result as wait=.");
+  }
   const Grid& grid = table.across_ranks();
   if (grid.find(Column::Kind::data) == nullptr) {
     notes.emplace_back(
         "No fetch was timed, so a slow loader would count as step time: wrap it in run.data().");
   }
   if (table.ranks > 1 && !grid.find_phase("forward") && !grid.find_phase("sync")) {
-    notes.emplace_back(
-        "A slow device would not show: time the phase \"forward\" "
-        "(stepwatch.torch.time_forward) or \"sync\".");
+    notes.push_back("A slow device would not show: time " + way_to_time_ranks(table) + ".");
   }
   return notes;
+}
+
+std::string failure_in(const RunTable& table) {
+  if (!table.ending.failed()) return "";
+  return fmt::format("The run failed after step {} ({}{}). ", table.last_step, table.ending.error,
+                     table.ranks > 1 ? fmt::format(" on rank {}", table.ending.rank) : "");
 }
 
 std::string verdict_on(const Report& report) {
@@ -109,7 +128,7 @@ std::string verdict_on(const Report& report) {
     return fmt::format("{}, but {} of the wall time is \"{}\".", pace,
                        percent(time_s / report.table.wall->total()), printable(name));
   }
-  return "No problem found. " + pace + ".";
+  return (report.table.ending.failed() ? "" : "No problem found. ") + pace + ".";
 }
 
 }  // namespace
@@ -119,12 +138,14 @@ Report make_report(RunTable table, Now now) {
   const RunTable& run = report.table;
   if (run.wall) {
     const auto heard = run.open_since_unix_s;
-    report.state = !heard ? "finished" : now.may_be_live(*heard) ? "running" : "interrupted";
+    report.state = run.ending.state();
+    if (heard && !run.ending.failed()) report.state = "interrupted";
+    if (heard && now.may_be_live(*heard)) report.state = "running";
     if (run.wall->total() > 0) report.goodput = run.wall->step / run.wall->total();
   }
   report.step_s = step_times(run.by_step);
   report.findings = diagnose(run);
-  report.verdict = verdict_on(report);
+  report.verdict = failure_in(run) + verdict_on(report);
   report.notes = notes_on(run);
   return report;
 }

@@ -18,7 +18,7 @@ struct StepTimes {
 
 struct Report {
   RunTable table;
-  /// "finished", "running" or "interrupted". Empty for a foreign log.
+  /// "finished", "running", "interrupted" or "failed". Empty for a foreign log.
   std::string state{};
   std::optional<StepTimes> step_s{};
   std::optional<double> goodput{};
@@ -26,6 +26,8 @@ struct Report {
   std::string verdict{};
   /// What this report cannot tell, and why.
   std::vector<std::string> notes{};
+
+  bool in_trouble() const { return !findings.empty() || table.ending.failed(); }
 };
 
 Report make_report(RunTable table, Now now);

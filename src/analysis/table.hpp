@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/ending.hpp"
 #include "analysis/grid.hpp"
 #include "metrics/work.hpp"
 #include "stepwatch/load.hpp"
@@ -47,6 +48,7 @@ struct RankTotals {
   std::int64_t steps = 0;
   std::int64_t last_step = 0;
   Count tokens{};
+  Count samples{};
   // These cover the timed steps.
   std::int64_t timed_steps = 0;
   double train_s = 0;
@@ -116,6 +118,8 @@ struct RunTable {
   std::int64_t dropped_steps = 0;
   /// When the last attempt was last heard of, if it did not close.
   std::optional<double> open_since_unix_s;
+  Ending ending;  ///< Of the last attempt.
+  bool uses_jax = false;
 
   /// The curves with `word` in their names, in any case; the longest first. The
   /// empty word gives all. A loss scale is no loss.

@@ -50,7 +50,7 @@ constexpr auto event_parts = [] {
   set(has_number | has_text, {totals, restore});
   set(has_number | has_items | has_text, {hang});
   set(has_items | has_text, {settings});
-  set(has_text, {summary, record});
+  set(has_text, {summary, record, close});
   set(has_name | has_number | has_text, {key_name, phase_name});
   return parts;
 }();

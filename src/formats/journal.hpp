@@ -33,6 +33,9 @@ struct Header {
   std::vector<std::string> command;
   std::map<std::string, std::string> versions;
   std::string config;  ///< A JSON object, or empty.
+
+  /// With torch imported too, JAX may only have come along with some library.
+  bool uses_jax() const { return versions.contains("jax") && !versions.contains("torch"); }
 };
 
 /// What the next event's numbers are relative to.

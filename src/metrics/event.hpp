@@ -85,7 +85,7 @@ struct Event {
     recover,    ///< Progress again; items: HangKey.
     summary,    ///< text: an encoded Summary of any rank. In rank 0's journal only.
     record,     ///< text: an encoded Record of several ranks. In rank 0's journal only.
-    close,      ///< The attempt ended in order.
+    close,      ///< The attempt ended. text: the type of the exception that ended it, or "".
     key_name,   ///< Extra `name` is called `text`, and `number` is its Reduce.
     phase_name,  ///< Phase `name` is called `text`.
   };

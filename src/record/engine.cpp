@@ -261,8 +261,13 @@ State Engine::state_dict() {
   return saved;
 }
 
-void Engine::close() {
+void Engine::close(std::string error) {
   if (inert() || closed_) return;
+  if (error.empty() && std::uncaught_exceptions() > exceptions_at_start_) error = "exception";
+  {
+    const std::lock_guard lock(worker_->mailbox().mutex);
+    worker_->mailbox().error = std::move(error);
+  }
   producer_.close();
   closed_ = true;
   const std::int64_t pending = parts_.completer->submitted();

@@ -1,6 +1,7 @@
 // Everything behind a Run: it starts the background threads, and makes the calls that wait.
 #pragma once
 
+#include <exception>
 #include "record/claim.hpp"
 #include "record/producer.hpp"
 #include "record/waiter.hpp"
@@ -47,7 +48,8 @@ class Engine {
   std::optional<Record> result(std::int64_t ticket);
   State state_dict();
   void load_state_dict(const State& state);
-  void close();
+  /// `error` is the type of the exception that ends the run, if one does.
+  void close(std::string error = {});
 
  private:
   [[noreturn]] static void refuse_closed(const char* call);
@@ -62,6 +64,7 @@ class Engine {
 
   const std::atomic<int>& generation_ = fork_generation();
   const int born_in_ = generation_;
+  const int exceptions_at_start_ = std::uncaught_exceptions();
   bool closed_ = false;
   const Hooks hooks_;
   const std::filesystem::path dir_;

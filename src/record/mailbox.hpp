@@ -20,10 +20,11 @@ struct Mailbox {
     Reduce reduce;
   };
 
-  std::mutex mutex;  ///< Held only to move these three.
+  std::mutex mutex;  ///< Held only to move these four.
   std::vector<NewName> names;
   std::string device_name;
   std::optional<SavedState> restored;
+  std::string error;
 
   std::atomic<std::int64_t> dropped_records = 0;
 };

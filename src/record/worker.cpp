@@ -114,20 +114,17 @@ void Worker::drain(RealTime now) {
 }
 
 void Worker::take_host_event(Event event) {
-  if (event.kind != Event::Kind::settings && event.kind != Event::Kind::restore) [[likely]] {
+  using enum Event::Kind;
+  if (event.kind != settings && event.kind != restore && event.kind != close) [[likely]]
     return apply(event);
-  }
-  std::string text;
   std::unique_lock lock(mailbox_.mutex);
-  if (event.kind == Event::Kind::settings) {
-    text = mailbox_.device_name;
-    publisher_.set_device(text, event.find(SettingKey::peak_flops) != nullptr);
-  }
-  const auto state = event.kind == Event::Kind::restore
-                         ? std::exchange(mailbox_.restored, std::nullopt)
-                         : std::nullopt;
+  std::string text = event.kind == settings ? mailbox_.device_name : mailbox_.error;
+  const auto state =
+      event.kind == restore ? std::exchange(mailbox_.restored, std::nullopt) : std::nullopt;
   lock.unlock();
-  if (event.kind == Event::Kind::restore) {
+  if (event.kind == settings)
+    publisher_.set_device(text, event.find(SettingKey::peak_flops) != nullptr);
+  if (event.kind == restore) {
     if (!state) return;  // An earlier event has already taken the latest state.
     text = encode(state->resume, state->names);
     event.number = state->resume.step;

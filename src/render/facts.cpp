@@ -116,17 +116,18 @@ std::vector<Fact> facts(const Report& report) {
 std::vector<std::vector<std::string>> rank_table(const Report& report, std::size_t most) {
   const std::vector<std::string> phases = longest_phases(report.table);
   std::vector<std::vector<std::string>> rows = {
-      {"rank", "host", "steps", "tokens", "step", "data wait", "stall", "gc"}};
+      {"rank", "host", "steps", report.table.by_step.unit, "step", "data wait", "stall", "gc"}};
   for (const std::string& name : phases) rows[0].push_back(clipped(name, 16));
   for (const RankTotals* rank : notable_ranks(report, phases, most)) {
     const auto per_step = [&](double time_s, bool known) {
       if (!known || rank->timed_steps == 0) return std::string();
       return human_duration(time_s / static_cast<double>(rank->timed_steps));
     };
-    const auto tokens = rank->tokens.known();
+    const auto count =
+        (report.table.by_step.unit == "tokens" ? rank->tokens : rank->samples).known();
     rows.push_back(
         {std::to_string(rank->rank), clipped(rank->host, 16), std::to_string(rank->steps),
-         tokens ? human_count(static_cast<double>(*tokens)) : "", per_step(rank->train_s, true),
+         count ? human_count(static_cast<double>(*count)) : "", per_step(rank->train_s, true),
          per_step(rank->wait_s.value_or(0), rank->wait_s.has_value()),
          per_step(rank->stall_s, rank->wait_s.has_value()), per_step(rank->gc_s, rank->gc_s > 0)});
     for (const std::string& name : phases) {

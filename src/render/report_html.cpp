@@ -117,7 +117,7 @@ std::string report_html(const Report& report) {
 )",
       fmt::arg("path", path), fmt::arg("style", page_style),
       fmt::arg("headline", escaped(headline(report))),
-      fmt::arg("mood", report.findings.empty() ? "fine" : "trouble"),
+      fmt::arg("mood", report.in_trouble() ? "trouble" : "fine"),
       fmt::arg("verdict", escaped(report.verdict)), fmt::arg("findings", findings_html(report)),
       fmt::arg("facts", facts_html(report)), fmt::arg("wall", wall_html(report)),
       fmt::arg("ranks", ranks_html(report)), fmt::arg("version", version),

@@ -21,6 +21,7 @@ void write_rank(JsonWriter& json, const RankTotals& rank) {
   json.text("host", rank.host);
   json.field("steps", rank.steps);
   json.field("tokens", rank.tokens.known());
+  json.field("samples", rank.samples.known());
   if (rank.timed_steps == 0) return;
   const auto steps = static_cast<double>(rank.timed_steps);
   json.field("step_s", rank.train_s / steps);
@@ -67,6 +68,7 @@ std::string report_json(const Report& report) {
     json.field("schema", 1);
     json.field("source", table.source);
     json.text("state", report.state);
+    json.text("error", table.ending.error);
     json.field("steps", table.steps);
     json.field("last_step", table.last_step);
     json.field("ranks", table.ranks);

@@ -84,7 +84,7 @@ void append_ranks(std::string& out, const Report& report, const Screen& screen) 
 std::string report_text(const Report& report, const Screen& screen) {
   const RunTable& table = report.table;
   const std::string verdict = wrapped(report.verdict, 0, screen.columns);
-  std::string out = (report.findings.empty() ? screen.bold(verdict) : screen.red(verdict)) + "\n\n";
+  std::string out = (report.in_trouble() ? screen.red(verdict) : screen.bold(verdict)) + "\n\n";
   append_findings(out, report, screen);
   append_fact(out, {"Run", table.path + ": " + headline(report)}, screen);
   for (const Fact& fact : facts(report)) append_fact(out, fact, screen);

@@ -24,6 +24,9 @@ std::string title_of(const RunStatus& run, std::string_view path, Now now) {
   const LiveRank& lead = run.ranks.front();
   std::string state = run.finished ? "finished" : is_alive(run, now) ? "running" : "no heartbeat";
   if (std::ranges::any_of(run.ranks, &LiveRank::hung)) state = "hung";
+  for (const LiveRank& rank : run.ranks) {
+    if (!rank.ending.error.empty() && state != "failed") state = rank.ending.state();
+  }
   std::string progress = fmt::format("step {}", lead.step);
   if (run.total_steps) progress += fmt::format(" of {}", *run.total_steps);
   if (run.total_steps > lead.step && lead.step_s && state == "running") {
@@ -106,7 +109,7 @@ std::vector<std::string> status_lines(const RunStatus& run, std::string_view pat
   const std::vector<std::string> table = aligned(rows);
   lines.push_back(screen.dim(fit(table.front())));
   for (std::size_t i = 0; i < ranks.size(); ++i) {
-    const bool trouble = ranks[i]->hung || is_silent(*ranks[i], now);
+    const bool trouble = ranks[i]->hung || ranks[i]->ending.failed() || is_silent(*ranks[i], now);
     lines.push_back(trouble ? screen.red(fit(table[i + 1])) : fit(table[i + 1]));
   }
   if (const auto rest = std::ssize(run.ranks) - std::ssize(ranks); rest > 0) {

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from command_line import command
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 from tensorboard_server import fast_loader_scalars
 
@@ -16,8 +18,8 @@ TESTS = Path(__file__).parents[1]
 
 
 def test_a_run_killed_at_random_moments_ends_like_an_uninterrupted_one():
-    command = [sys.executable, TESTS / "soak.py", "--kills=12", "--exits=0"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    soak = [sys.executable, TESTS / "soak.py", "--kills=12", "--exits=0"]
+    done = subprocess.run(soak, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "the same curves and totals" in done.stdout
 
@@ -37,8 +39,32 @@ def test_every_loader_shows_one_value_a_step_after_two_resumes(tmp_path):
     assert fast_loader_scalars(directory, "loss/global") == expected
 
 
+@pytest.mark.parametrize(
+    ("ending", "status", "state", "error"),
+    [
+        ("with run: raise MemoryError('secret')", 1, "failed", "MemoryError"),
+        ("raise MemoryError('secret')", 1, "failed", "MemoryError"),
+        ("with run: raise KeyboardInterrupt", -signal.SIGINT, "interrupted", "KeyboardInterrupt"),
+        ("with run: raise SystemExit(3)", 3, "failed", "SystemExit"),
+        ("with run: raise SystemExit(0)", 0, "finished", None),
+        ("run.close(); raise MemoryError", 1, "finished", None),
+    ],
+)
+def test_the_report_says_how_an_attempt_ended(script, tmp_path, ending, status, state, error):
+    script(f"import stepwatch; run = stepwatch.Run('run'); run.step()\n{ending}", status=status)
+    text = command("report", tmp_path / "run", "--json")
+    report = json.loads(text)
+    assert (report["state"], report.get("error")) == (state, error)
+    assert report["verdict"].startswith("The run failed after step 1") == (state == "failed")
+    assert "secret" not in text
+    assert command("watch", tmp_path / "run").startswith(state)
+
+    stepwatch.Run(tmp_path / "run", start_step=1, sinks=[]).close()
+    assert json.loads(command("report", tmp_path / "run", "--json"))["state"] == "finished"
+
+
 def test_a_version_1_run_opens_whole_and_goes_on(tmp_path):
-    """The fixture has two attempts: one rank, then two. Its metrics.jsonl was written live."""
+    """The fixture has two attempts: one rank that fails, then two. metrics.jsonl was written live."""
     run_dir = shutil.copytree(TESTS / "fixtures/v1/run", tmp_path / "run")
     curves = stepwatch.load(run_dir)
     points = 0

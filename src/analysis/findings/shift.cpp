@@ -73,6 +73,7 @@ void report_shift(Inquiry& inquiry, const SlowStretch& slow) {
         fmt::format("Over the run the step time crept up from {} to {}{}.",
                     human_duration(before.time_s), human_duration(slow.time_s), cause.where());
   }
+  finding.text += inquiry.caveat();
   if (const std::size_t end = slow.levels.back().last; slow.rose() && end < rows.size()) {
     finding.marks.push_back(rows[end].first_step());
     finding.text += fmt::format(" It fell back at step {}.", rows[end].first_step());

@@ -94,6 +94,7 @@ void find_spike(Inquiry& inquiry) {
                                                 counted(std::ssize(rows), "place"))
                                   : "",
                   cause.where());
+  finding.text += inquiry.caveat();
   finding.advice = cause.advice(
       inquiry, "Match those times with the logs of the hosts, the storage and the network.");
   inquiry.findings.push_back(std::move(finding));

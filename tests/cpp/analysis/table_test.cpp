@@ -139,6 +139,29 @@ TEST(Table, TellsALiveRunFromAnInterruptedOne) {
   EXPECT_DOUBLE_EQ(report_of(dir).table.wall->data, 4);
 }
 
+TEST(Table, ARunThatAnExceptionDestroysHasFailed) {
+  const TempDir dir;
+  const auto train = [&] {
+    stepwatch::Run run{{.dir = dir.path(), .sinks = {}}};
+    run.step();
+    throw std::range_error("the trainer's own");
+  };
+  EXPECT_THROW(train(), std::range_error);
+  EXPECT_EQ(report_of(dir).state, "failed");
+}
+
+TEST(Table, TheRankThatFailedFirstIsNamed) {
+  const TempDir dir;
+  ScriptedJob job(dir.path(), {.world_size = 2});
+  for (ScriptedRank& rank : job.ranks) rank.step(1);
+  job.ranks[1].write({.kind = Event::Kind::close, .text = "OutOfMemoryError"});
+  job.ranks[0].pass(5);
+  job.ranks[0].write({.kind = Event::Kind::close, .text = "DistBackendError"});
+  job.flush();
+  EXPECT_TRUE(report_of(dir).verdict.starts_with(
+      "The run failed after step 1 (OutOfMemoryError on rank 1)."));
+}
+
 TEST(Table, OneRanksPauseIsNoPartOfTheOthersSteps) {
   const TempDir dir;
   ScriptedJob job(dir.path(), {.world_size = 4, .untimed_steps = 0});

@@ -1,0 +1,19 @@
+// How a rank's attempt was closed.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace stepwatch::detail {
+
+struct Ending {
+  std::string error{};  ///< The type of the exception that ended it, if one did.
+  int rank = 0;
+
+  bool failed() const { return !error.empty() && error != "KeyboardInterrupt"; }
+  std::string_view state() const {
+    return error.empty() ? "finished" : failed() ? "failed" : "interrupted";
+  }
+};
+
+}  // namespace stepwatch::detail
