@@ -29,7 +29,9 @@ std::string_view text_of(nb::handle text) {
   return {bytes, static_cast<std::size_t>(size)};
 }
 
-void Arguments::take_keywords(PyObject* names, PyObject* const* objects) {
+void Arguments::take_keywords(PyObject* const* objects, Py_ssize_t positional, PyObject* names) {
+  if (positional > 0)
+    throw nb::type_error("values are given by name, as in loss=loss, or from a dict as **values");
   const Py_ssize_t count = names != nullptr ? PyTuple_GET_SIZE(names) : 0;
   for (Py_ssize_t i = 0; i < count; ++i) take(text_of(PyTuple_GET_ITEM(names, i)), objects[i], 0);
 }

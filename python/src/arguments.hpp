@@ -14,8 +14,8 @@ class Arguments {
   /// With `logged`, no name is built in.
   Arguments(nb::handle adapter, bool logged) : adapter_(adapter), logged_(logged) {}
 
-  /// From a vectorcall's keyword names and values.
-  void take_keywords(PyObject* names, PyObject* const* objects);
+  /// From a vectorcall, which must have keywords only.
+  void take_keywords(PyObject* const* objects, Py_ssize_t positional, PyObject* names);
   void take_mapping(nb::handle mapping, std::string_view prefix, int depth);
   /// Call it once all are taken.
   void adapt() {

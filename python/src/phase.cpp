@@ -46,11 +46,10 @@ class NativePhase {
 PyObject* add_to_phase(PyObject* self, PyObject* const* objects, Py_ssize_t positional,
                        PyObject* names) {
   return guarded([&] {
-    if (positional > 0) throw nb::type_error("values are given by name, as in loss=loss");
     auto& phase = native<NativePhase>(self);
     if (phase.run().engine().producer("add") == nullptr) Py_RETURN_NONE;
     Arguments arguments(phase.run().adapter, false);
-    arguments.take_keywords(names, objects);
+    arguments.take_keywords(objects, positional, names);
     arguments.adapt();
     phase.begun("add").add(arguments.values(), arguments.extras());
     Py_RETURN_NONE;

@@ -44,12 +44,11 @@ template <bool ends_step>
 PyObject* take_values(PyObject* self, PyObject* const* objects, Py_ssize_t positional,
                       PyObject* names) {
   return guarded([&] {
-    if (positional > 0) throw nb::type_error("values are given by name, as in loss=loss");
     auto& run = native<NativeRun>(self);
     if (run.engine().producer(ends_step ? "step" : "add") == nullptr) Py_RETURN_NONE;
     if (ends_step && !std::exchange(run.told_adapter, true)) call(run.adapter.attr("first_step"));
     Arguments arguments(run.adapter, false);
-    arguments.take_keywords(names, objects);
+    arguments.take_keywords(objects, positional, names);
     arguments.adapt();
     if (ends_step) {
       run.run.step(arguments.values(), arguments.extras());
@@ -60,7 +59,9 @@ PyObject* take_values(PyObject* self, PyObject* const* objects, Py_ssize_t posit
   });
 }
 
-void log_values(NativeRun& self, nb::handle values, std::optional<std::int64_t> step) {
+void log_values(NativeRun& self, nb::handle values, std::optional<std::int64_t> step,
+                const nb::kwargs& by_name) {
+  if (by_name.size() > 0) throw nb::type_error("log takes a dict, as in log({\"score\": 0.5})");
   if (self.engine().producer("log") == nullptr) return;
   Arguments arguments(self.adapter, true);
   arguments.take_mapping(values, "", 0);
@@ -106,7 +107,8 @@ NativeRun::~NativeRun() { std::erase(live_runs(), this); }
 nb::class_<NativeRun> bind_run(nb::module_& module) {
   static std::array methods = {
       fast_method("step", take_values<true>,
-                  "step($self, /, **values)\n--\n\nAdds the values, then ends the step."),
+                  "step($self, /, **values)\n--\n\nAdds the values, such as loss, tokens and "
+                  "samples, then ends the step. help(stepwatch.Run) lists them."),
       fast_method("add", take_values<false>,
                   "add($self, /, **values)\n--\n\nAdds one micro-batch to the current step."),
       PyMethodDef{}};
@@ -121,7 +123,8 @@ nb::class_<NativeRun> bind_run(nb::module_& module) {
            [](NativeRun* self, const nb::dict& options, nb::object adapter) {
              new (self) NativeRun(read_options(options), std::move(adapter));
            })
-      .def("log", log_values, "values"_a, "step"_a = nb::none(),
+      .def("log", log_values, "values"_a = nb::none(), "step"_a = nb::none(), "by_name"_a,
+           nb::sig("def log(self, values: Mapping[str, Any], step: int | None = None) -> None"),
            "Writes a record of plain values outside any interval, by default at the last step.")
       .def(
           "history",

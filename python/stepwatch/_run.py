@@ -37,8 +37,23 @@ class Run(_core.Run):
         bytes, nats           for bits per byte
         wait                  arrays to wait for; not logged
 
-    Opening `dir` again starts a new attempt: call `load_state_dict` to resume. The options are
-    described in docs/python.md.
+    Opening `dir` again starts a new attempt: call `load_state_dict` to resume. The options, which
+    docs/python.md has in full:
+
+        log_every, step_time_every   steps to a record, and to a record of step time alone
+        untimed_steps                first steps that are warmup, and enter no rate
+        total_steps                  for progress and time left
+        sinks, all_ranks             where records go, and whether from every rank
+        reduce                       by extra: "mean", "unweighted", "sum", "min", "max" or "last"
+        flops_per_token, peak_flops  for MFU; the peak is one device's
+        devices, device_name         this rank's, if they are not detected
+        rank, world_size, exchange   the job and its transport, if they are not detected
+        counts, model_parallel_size  for ranks that report the same tokens
+        start_step                   steps already done, for a resume without a state
+        hang_after_s, timeout_s      when to warn of a hang; the longest wait for anything
+        config                       hyperparameters to store
+        on_warning                   takes each warning in place of standard error
+        spool_dir                    where a run with a URL is written first
     """
 
     _spool: "Spool | None" = None

@@ -5,6 +5,7 @@
 #include "analysis/attempt_reader.hpp"
 #include "analysis/pause_wait.hpp"
 #include "formats/replay.hpp"
+#include "metrics/figures.hpp"
 #include "metrics/pool.hpp"
 
 namespace stepwatch::detail {
@@ -211,6 +212,27 @@ RunTable table_from_journals(const std::filesystem::path& dir, const Warn& warn)
   // A loop that has its loss as a number has waited for it.
   table.synchronised |= !table.uses_jax || table.curves.contains("loss");
   return table;
+}
+
+void add_extra_curves(RunTable& table, const std::filesystem::path& dir) {
+  constexpr std::size_t most_of_a_kind = 4;
+  std::map<Record::Kind, std::map<std::string, Series>> kinds;
+  read_records(dir, {}, [&](const Record& record) {
+    auto& curves = kinds[record.kind];
+    for (const auto& [key, value] : record.fields) {
+      const auto extra = record.kind == Record::Kind::log ? std::optional<std::string_view>(key)
+                                                          : extra_in(record, key);
+      if (!extra) continue;
+      const std::string name =
+          (record.phase.empty() ? "" : record.phase + "/") + std::string(*extra);
+      if (curves.size() == most_of_a_kind && !curves.contains(name)) continue;
+      Series& series = curves[name];
+      if (!series.steps.empty() && record.step < series.steps.back()) continue;
+      series.steps.push_back(record.step);
+      series.values.push_back(to_double(value));
+    }
+  });
+  for (auto& [kind, curves] : kinds) table.curves.merge(curves);
 }
 
 }  // namespace stepwatch::detail

@@ -10,4 +10,8 @@ namespace stepwatch::detail {
 
 RunTable table_from_journals(const std::filesystem::path& dir, const Warn& warn);
 
+/// Adds the curves of the run's extras and logged values, which takes another pass over rank 0's
+/// journals. It takes the first few each of steps, phases and `log`.
+void add_extra_curves(RunTable& table, const std::filesystem::path& dir);
+
 }  // namespace stepwatch::detail

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analysis/journal_table.hpp"
 #include "analysis/report.hpp"
 #include "cli/console.hpp"
 #include "formats/run_directory.hpp"
@@ -39,12 +40,15 @@ void export_lines(const ExportArguments& arguments, const ReadOptions& reading,
 
 int run_report(const ReportArguments& arguments, const ReadOptions& reading, const Output& output) {
   const Now now = current_time();  // Before the reading, which can take long.
-  const Report report = make_report(read_table(arguments.path, reading), now);
+  Report report = make_report(read_table(arguments.path, reading), now);
+  const std::string text =
+      arguments.json ? report_json(report) : report_text(report, output.screen);
   if (!arguments.html.empty()) {
+    if (report.table.wall) add_extra_curves(report.table, arguments.path);
     std::string page = report_html(report);
     File(arguments.html, File::Mode::replace).drain(page);
   }
-  output.write(arguments.json ? report_json(report) : report_text(report, output.screen));
+  output.write(text);
   if (!arguments.html.empty() && !arguments.json) {
     output.write("\nThe HTML report is in " + printable(arguments.html) + '\n');
   }

@@ -8,7 +8,7 @@
 #include "cli/console.hpp"
 #include "render/status_text.hpp"
 #include "support/file.hpp"
-#include "support/host.hpp"
+#include "support/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -89,7 +89,7 @@ int run_watch(const std::string& path, const Output& output) {
   };
 
   const Signals signals;
-  const bool terminal = ::isatty(STDOUT_FILENO) == 1 && environment("TERM") != "dumb";
+  const bool terminal = is_smart_terminal(STDOUT_FILENO);
   if (terminal && !run.finished) {
     // A run that has gone quiet may be resumed, so the view stays.
     const FullScreen screen;

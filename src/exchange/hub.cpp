@@ -220,14 +220,22 @@ bool Hub::try_answer(const Topic& topic, Gathering& gathering, RealTime now, boo
 }
 
 void Hub::tell_missing(const std::vector<int>& ranks, std::int64_t step) {
-  std::vector<int> untold;
+  std::vector<int> late;
+  std::vector<int> unseen;
   for (const int rank : ranks) {
-    if (!std::exchange(members_[rank].told_missing, true)) untold.push_back(rank);
+    if (!std::exchange(members_[rank].told_missing, true))
+      (members_[rank].joined ? late : unseen).push_back(rank);
   }
-  if (untold.empty()) return;
-  listener_.on_warning(list_of_ranks(untold) + " did not report step " + std::to_string(step) +
-                       " in time; records go on without global rates and totals until " +
-                       (untold.size() == 1 ? "it returns" : "they return"));
+  if (!late.empty()) {
+    listener_.on_warning(list_of_ranks(late) + " did not report step " + std::to_string(step) +
+                         " in time; records go on without global rates and totals until " +
+                         (late.size() == 1 ? "it returns" : "they return"));
+  }
+  if (!unseen.empty()) {
+    listener_.on_warning(list_of_ranks(unseen) +
+                         " did not open the run in time, so records lack global rates and totals; "
+                         "open it on every rank, or pass world_size=1 to record one rank alone");
+  }
 }
 
 void Hub::tell_findings(const Gathering& gathering) {

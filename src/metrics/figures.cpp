@@ -215,6 +215,14 @@ void add_local_figures(Record& record, const Summary& summary, const Vocabulary&
   visit_rank(summary, out.scoped("/local"));
 }
 
+std::optional<std::string_view> extra_in(const Record& record, std::string_view key) {
+  constexpr std::string_view scope = "/global";
+  const std::size_t start = record.phase.empty() ? 0 : record.phase.size() + 1;
+  if (!key.ends_with(scope) || key.size() <= start + scope.size()) return std::nullopt;
+  const std::string_view name = key.substr(start, key.size() - start - scope.size());
+  return is_builtin_key(name) ? std::nullopt : std::optional(name);
+}
+
 bool is_builtin_key(std::string_view name) {
   for (const std::string_view scope :
        {"/global", "/local", "/max", "/total", "/device", "/overall", "/worst", "/fine"}) {

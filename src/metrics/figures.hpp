@@ -18,6 +18,9 @@ Record solo_record(const Summary& summary, const Vocabulary& names, const Job& j
 /// Adds the /local keys of one rank of several.
 void add_local_figures(Record& record, const Summary& summary, const Vocabulary& names);
 
+/// The name of the extra whose /global `key` is, if it is one, without the record's phase.
+std::optional<std::string_view> extra_in(const Record& record, std::string_view key);
+
 /// Whether an extra of this name could be taken for a built-in key.
 bool is_builtin_key(std::string_view name);
 

@@ -58,9 +58,10 @@ NameBook::PhaseKind NameBook::find_phase(std::string_view name, std::optional<bo
   if (name == "data" && pause == true) refuse("pause cannot be set for the phase 'data'");
   if (!pause) pause = builtin_pause(name);
   if (!pause) {
-    refuse("the phase '" + printable(name) +
-           "' needs pause=: true if it stops training, as an "
-           "evaluation does, and false if it is part of a step");
+    refuse(
+        "the phase '" + printable(name) +
+        "' needs pause=, true if it stops training and false if it is part of a step; or use a "
+        "built-in name: eval, eval/<name>, checkpoint, data, sync, forward, backward or optimizer");
   }
   if (!id) {
     if (names_.phases.size() == max_phases) {

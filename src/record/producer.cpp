@@ -17,6 +17,12 @@ namespace {
 constexpr std::int64_t max_count = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t max_step = std::int64_t{1} << 53;  // Exact in any JSON reader.
 
+[[noreturn]] void refuse_step(std::int64_t number, std::int64_t last) {
+  if (number > max_step) refuse(fmt::format("step must be at most 2^53, not {}", number));
+  if (last == 0) refuse(fmt::format("step cannot be {}: steps count from 1", number));
+  refuse(fmt::format("step must be above the last step, {}, not {}", last, number));
+}
+
 }  // namespace
 
 Producer::Producer(const Options& options, const Stopwatch& stopwatch, EventQueue& queue,
@@ -128,8 +134,7 @@ void Producer::step(const Values& values, std::span<const Extra> more) {
   const std::int64_t now_ns = stopwatch_.now_ns();
   const std::int64_t number = values.step.value_or(step_ + 1);
   if (number <= step_ || number > max_step) [[unlikely]] {
-    refuse(fmt::format("step must be above the last step, {}, and at most 2^53, not {}", step_,
-                       number));
+    refuse_step(number, step_);
   }
   if (fence_ && !has_pending(values, more)) push_fence(now_ns);
   if (short_gc_ns_ > 0) {

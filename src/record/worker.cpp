@@ -33,7 +33,8 @@ Worker::Worker(const Options& options, const Header& header,
                  parts_.outlets, warn),
       ledger_(header.setup, names_, *this),
       journal_(options.dir, header, names_, warn),
-      watchdog_(options.hang_after_s, names_.phases, host_) {
+      watchdog_(options.hang_after_s, names_.phases, host_),
+      hints_(options, header.uses_jax(), names_, host_, warn) {
   if (header.attempt) publisher_.start(*header.attempt);
   if (!parts_.courier) return;
   const Peers::Setup setup{header.setup.job, header.setup.rank, header.attempt.value_or(0),
@@ -158,6 +159,7 @@ void Worker::apply(const Event& event) {
   journal_.append(event);
   host_.observe(event);
   watchdog_.observe(event);
+  hints_.observe(event);
   ledger_.apply(event);
 }
 
@@ -228,6 +230,8 @@ void Worker::on_step(const Step& /*step*/) {
 
 void Worker::on_summary(const Summary& summary, std::int64_t ticket) {
   host_.summed(ticket);
+  if (summary.kind == Summary::Kind::interval && summary.ordinal == 0)
+    hints_.check_first_interval(summary);
   if (peers_) return peers_->spoke().offer(summary, ticket);
   const bool blank = summary.kind == Summary::Kind::phase && summary.steps == 0;
   publisher_.publish(solo_record(summary, names_, header_.setup.job, base_, base_names_), ticket,

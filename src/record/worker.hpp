@@ -7,6 +7,7 @@
 #include "exchange/peers.hpp"
 #include "metrics/ledger.hpp"
 #include "record/completion.hpp"
+#include "record/hints.hpp"
 #include "record/journal_file.hpp"
 #include "record/mailbox.hpp"
 #include "record/memory_sampler.hpp"
@@ -101,6 +102,7 @@ class Worker final : Ledger::Listener, Spoke::Listener, Hub::Listener {
   JournalOutput journal_;
   HostPosition host_;
   Watchdog watchdog_;
+  Hints hints_;
   std::optional<Peers> peers_;
   std::vector<Completer::Result> completions_;
   std::map<int, HangNotice> peer_hangs_;

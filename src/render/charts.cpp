@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t chart_buckets = 600;
 constexpr std::size_t most_lines = 5;
-constexpr std::size_t most_other_charts = 4;
+constexpr std::size_t most_other_charts = 12;
 constexpr std::size_t most_heat_rows = 64;
 constexpr std::size_t most_heat_layers = 8;
 

@@ -128,16 +128,14 @@ void add_faults(ConsoleLine& line) {
   }
 }
 
-// A phase's extras are what it was run for, such as an accuracy.
-void add_phase_extras(ConsoleLine& line, const Record& record) {
-  constexpr std::string_view scope = "/global";
+void add_extras(ConsoleLine& line, const Record& record, ConsoleLine::Need need) {
+  constexpr int most = 8;
+  int count = 0;
   for (const auto& [key, value] : record.fields) {
-    if (!key.ends_with(scope) || key.size() <= record.phase.size() + scope.size()) continue;
-    const std::size_t start = record.phase.size() + 1;
-    const std::string name = key.substr(start, key.size() - start - scope.size());
-    if (!is_builtin_key(name)) {
-      line.add(fmt::format("{} {:.4g}", printable(name), to_double(value)), ConsoleLine::useful);
-    }
+    const auto name = extra_in(record, key);
+    if (!name) continue;
+    line.add(fmt::format("{} {:.4g}", printable(*name), to_double(value)), need);
+    if (++count == most) return;
   }
 }
 
@@ -153,7 +151,10 @@ class ConsoleSink final : public Sink {
     if (text_.size() > 2048) flush();
   }
   // A closed standard error is no fault worth retrying.
-  void flush() override { write_some(STDERR_FILENO, std::exchange(text_, {})); }
+  void flush() override {
+    if (text_.empty()) return;
+    write_some(STDERR_FILENO, std::string(line_start(STDERR_FILENO)) + std::exchange(text_, {}));
+  }
 
  private:
   std::optional<ConsoleLines> lines_;
@@ -193,6 +194,7 @@ std::string ConsoleLines::record(const Record& record, std::size_t columns) {
     case Record::Kind::interval:
       add_learning(line, info_.world_size > 1);
       add_speed(line);
+      add_extras(line, record, ConsoleLine::spare);
       if (const auto left = time_left_s(record)) {
         line.add(
             "eta " + (*left < 119 ? fmt::format("{}s", std::ceil(*left)) : human_duration(*left)),
@@ -206,7 +208,7 @@ std::string ConsoleLines::record(const Record& record, std::size_t columns) {
     case Record::Kind::phase:
       line.add(printable(record.phase));
       add_learning(line, info_.world_size > 1);
-      add_phase_extras(line, record);
+      add_extras(line, record, ConsoleLine::useful);  // They are what it was run for.
       if (const auto time = line.get("phase_s/global")) {
         line.add("in " + human_duration(*time), ConsoleLine::spare, ConsoleLine::dim);
       }

@@ -124,9 +124,16 @@ std::string human_count(double count) {
   return fmt::format("{:.3g}", count);
 }
 
+bool is_smart_terminal(int descriptor) {
+  return ::isatty(descriptor) == 1 && environment("TERM") != "dumb";
+}
+
+std::string_view line_start(int descriptor) {
+  return is_smart_terminal(descriptor) ? "\r\x1b[K" : "";
+}
+
 bool wants_colour(int descriptor) {
-  return ::isatty(descriptor) == 1 && environment("NO_COLOR").empty() &&
-         environment("TERM") != "dumb";
+  return is_smart_terminal(descriptor) && environment("NO_COLOR").empty();
 }
 
 }  // namespace stepwatch::detail

@@ -28,6 +28,12 @@ std::string human_duration(double seconds);
 /// Three digits and a suffix: "812", "41.0k", "1.20M".
 std::string human_count(double count);
 
+/// Whether this descriptor is a terminal that obeys escape sequences.
+bool is_smart_terminal(int descriptor);
+
+/// What to write before a line, so that it replaces a progress bar instead of following it.
+std::string_view line_start(int descriptor);
+
 /// Whether colour suits this descriptor: it is a terminal, and NO_COLOR is unset or empty.
 bool wants_colour(int descriptor);
 

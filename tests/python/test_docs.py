@@ -20,6 +20,7 @@ import torch
 loader = [torch.ones(8)] * 30
 def train_step(batch):
     return batch.mean()
+eval_step = train_step
 """
 
 
@@ -51,6 +52,7 @@ def test_every_option_is_documented():
     table = (ROOT / "docs/python.md").read_text().split("| option |")[1].split("\n\n")[0]
     options = inspect.signature(stepwatch.Run.__init__).parameters
     assert first_column(table) == set(options) - {"self", "dir", "_clock"}
+    assert first_column(table) <= set(re.findall(r"\w+", stepwatch.Run.__doc__))
 
 
 def write_every_key(directory, rank, records):

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from command_line import command
 
 import stepwatch
 
@@ -206,3 +207,18 @@ def test_several_devices_and_a_failure_on_one(script, monkeypatch):
         assert run.last["tokens_per_s/global"] == 2 * run.last["tokens_per_s/device"]
     """)
     assert done.stderr.count("stepwatch: ") == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "told"), [("", True), ("wait=x", False), ("loss=float(x)", False)]
+)
+def test_a_loop_that_may_time_only_dispatch_is_told(script, tmp_path, values, told):
+    done = script(f"""
+        import jax, stepwatch
+        with stepwatch.Run("run") as run:
+            for step in range(12):
+                x = jax.numpy.ones(3).sum()
+                run.step(samples=3, {values})
+    """)
+    assert ("only dispatch is timed" in done.stderr) == told
+    assert ("times of dispatch" in command("report", tmp_path / "run", "--json")) == told

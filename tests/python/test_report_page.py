@@ -44,11 +44,11 @@ def address(tmp_path_factory):
             with run.phase("data"):
                 clock.advance(20 if step == 1234 else 0)
             clock.advance(0.1)
-            run.step(loss=2 + 10 / step, tokens=500, bytes=2000)
+            run.step(loss=2 + 10 / step, tokens=500, bytes=2000, lr=1 / step)
             if step % 1000 == 0:
                 with run.phase(HOSTILE, pause=True) as phase:
                     clock.advance(1)
-                    phase.add(loss=2.5)
+                    phase.add(loss=2.5, accuracy=step / 4000)
     command("report", directory, "--html", directory / "report.html")
     return (directory / "report.html").as_uri()
 
@@ -81,6 +81,8 @@ def test_shows_the_verdict_and_every_chart_and_loads_nothing(browser, address):
         "Loss",
         "Bits per byte",
         "Throughput",
+        "lr",
+        f"{HOSTILE}/accuracy",
         "Ranks over time",
     ]
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []

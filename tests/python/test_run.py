@@ -370,6 +370,10 @@ def test_misuse_is_refused_in_plain_words(open_run, tmp_path):
     run = open_run()
     with pytest.raises(TypeError, match="by name"):
         run.step(2.0)
+    with pytest.raises(TypeError, match="log takes a dict"):
+        run.log(score=1)
+    with pytest.raises(ValueError, match="steps count from 1"):
+        run.step(step=0)
     with pytest.raises(TypeError, match="iterable"):
         run.data(None)
     with pytest.raises(ValueError, match="'mmlu' is a future that is not done"):

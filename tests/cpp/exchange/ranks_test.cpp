@@ -253,6 +253,14 @@ TEST(Ranks, OneThatOpensItsRunAgainIsMissedNotTakenToHaveEnded) {
   }));
 }
 
+TEST(Ranks, ARunThatOnlyRankZeroOpensIsToldTheRemedy) {
+  const Rig rig;
+  stepwatch::Run run(rig.with({.rank = 0, .world_size = 2, .timeout_s = 0.5}));
+  rig.steps(run, 10, 1);
+  EXPECT_TRUE(eventually([&] { return rig.seen->warned("rank 1 did not open the run") == 1; }));
+  EXPECT_EQ(rig.seen->warned("world_size=1"), 1);
+}
+
 TEST(Ranks, ALateRankFalsifiesNothingAndTotalsHealWhenItReturns) {
   Team team(3, {.timeout_s = 2});
   team.all_steps(10, {.loss = 1, .tokens = 1});

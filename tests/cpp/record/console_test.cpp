@@ -48,6 +48,18 @@ TEST(Console, OnANarrowTerminalThisRanksFiguresGoUnderTheJobs) {
             "                 local: loss 2.5000 bpb 1.2500 bytes 12.3k\n");
 }
 
+TEST(Console, ExtrasFillWhatRoomIsLeft) {
+  const Record record{.step = 1,
+                      .fields = {{"loss/global", 2.0},
+                                 {"accuracy/global", 0.75},
+                                 {"lr/global", 3e-4},
+                                 {"lr/max", 3e-4},
+                                 {"gc_s/global", 0.5}}};
+  EXPECT_EQ(ConsoleLines({}, false).record(record, 80),
+            "step     1  loss 2.0000  accuracy 0.75  lr 0.0003\n");
+  EXPECT_EQ(ConsoleLines({}, false).record(record, 40), "step     1  loss 2.0000  accuracy 0.75\n");
+}
+
 TEST(Console, AStallOutlastsTheRates) {
   Record record = busy_interval(10, 100);
   record.fields.push_back({"data_stall_s/global", 0.0464});
