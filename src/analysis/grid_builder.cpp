@@ -64,6 +64,8 @@ void GridBuilder::begin_attempt(std::int64_t attempt, const Job& job) {
   several_ranks_ = job.world_size > 1;
 }
 
+void GridBuilder::expect_rows(std::size_t count) { sums_.reserve(count); }
+
 std::optional<std::size_t> GridBuilder::phase_column(const std::string& name) {
   const std::size_t first = column(Column::Kind::phase);
   for (std::size_t i = first; i < columns_.size(); ++i) {
@@ -139,7 +141,10 @@ std::size_t GridBuilder::bin_of(std::int64_t step) {
 }
 
 void GridBuilder::add_value(Column& column, double amount) {
-  if (row_ >= column.rows.size()) column.rows.resize(row_ + 1 + row_ / 8);
+  if (row_ >= column.rows.size()) [[unlikely]] {
+    column.rows.reserve(sums_.capacity());
+    column.rows.resize(std::min(row_ + 1024, sums_.capacity()));
+  }
   const double value = amount * per_step_;
   const auto narrow = static_cast<float>(value);
   Spread& spread = column.rows[row_];

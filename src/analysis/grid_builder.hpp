@@ -33,6 +33,9 @@ class GridBuilder {
   GridBuilder();
 
   void begin_attempt(std::int64_t attempt, const Job& job);
+  /// Memory that is never used costs nothing, whereas growing by doubling touches twice as much.
+  void expect_rows(std::size_t count);
+
   /// The column of a built-in quantity.
   static std::size_t column(Column::Kind kind) { return static_cast<std::size_t>(kind); }
   /// The column of a phase, if there is room for it.

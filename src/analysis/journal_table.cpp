@@ -166,6 +166,15 @@ class TableBuilder {
   std::optional<double> capacity_flops_ = 0;  // What the devices could have done in that time.
 };
 
+std::size_t likely_steps(const std::vector<Attempt>& attempts) {
+  constexpr std::size_t bytes_per_step = 32;
+  constexpr std::size_t most = std::size_t{1} << 22;
+  std::size_t steps = 0;
+  for (const Attempt& attempt : attempts)
+    steps += std::filesystem::file_size(attempt.journals.front().path) / bytes_per_step;
+  return std::min(steps, most);
+}
+
 void add_phase_curves(std::map<std::string, Series>& curves, const RunBuilders& builders) {
   for (const auto& [name, steps] : builders.phases) {
     for (const auto& [step, tally] : steps) {
@@ -189,6 +198,7 @@ RunTable table_from_journals(const std::filesystem::path& dir, const Warn& warn)
     return attempt.journals.front().header.setup.job;
   };
   RunBuilders builders;
+  builders.steps.expect_rows(likely_steps(attempts));
   for (std::size_t i = 0; i < attempts.size(); ++i) {
     // An attempt that failed to start is no reason to read the whole run more coarsely.
     const bool has_steps = i == 0 || limits[i - 1] != limits[i];
