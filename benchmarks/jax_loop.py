@@ -2,17 +2,21 @@
 
 The truth is the loop's own length, from an idle device to its last result, over its steps. Each
 method runs in every round, in a shuffled order; its slowdown is against the same round's loop with
-no telemetry.
+no telemetry. A machine's speed drifts by more than stepwatch costs, so that cost is measured again
+in many short rounds, beside a second loop with no telemetry that shows the noise.
 """
 
 import argparse
+import contextlib
 import functools
+import math
 import random
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -22,6 +26,7 @@ from _figures import Targets, p50_p99
 import stepwatch
 
 STEPS = 50
+SHORT_STEPS = 10
 
 
 @functools.partial(jax.jit, donate_argnums=0)
@@ -69,50 +74,97 @@ def on_the_host(loop: Loop, block_every: int) -> tuple[float, float]:
     return loop.run(after), (stamps[-1] - stamps[0]) / STEPS
 
 
-def with_stepwatch(loop: Loop, costs: list[float]) -> tuple[float, float]:
+@contextlib.contextmanager
+def temporary_run() -> Iterator[stepwatch.Run]:
     sinks = ["jsonl", "tensorboard"]
     with tempfile.TemporaryDirectory() as directory, stepwatch.Run(directory, sinks=sinks) as run:
+        yield run
 
-        def after(step: int, loss: Any) -> None:
-            start = time.thread_time()
-            run.step(loss=loss, tokens=4096)
-            costs.append(time.thread_time() - start)
 
+def with_stepwatch(loop: Loop) -> tuple[float, float]:
+    with temporary_run() as run:
         run.step()
-        truth = loop.run(after)
+        truth = loop.run(lambda step, loss: run.step(loss=loss, tokens=4096))
         run.flush()
         return truth, statistics.fmean(seconds for _, seconds in run.history("step")[1:])
 
 
-def compare(targets: Targets, host_work_s: float, rounds: int) -> None:
-    loop = Loop(host_work_s)
-    costs: list[float] = []
+def in_shuffled_rounds(methods: dict[str, Callable[[], Any]], rounds: int) -> dict[str, list[Any]]:
+    results: dict[str, list[Any]] = {name: [] for name in methods}
+    order = random.Random(0)
+    for _ in range(rounds):
+        for name in order.sample(list(methods), len(methods)):
+            results[name].append(methods[name]())
+    return results
+
+
+def slowdown(times: list[float], bare: list[float]) -> tuple[float, float]:
+    """In percent: the mean of the middle 60% of the rounds, and two standard errors of it."""
+    ratios = sorted(100 * math.log(t / base) for t, base in zip(times, bare, strict=True))
+    cut = len(ratios) // 5
+    middle = ratios[cut : len(ratios) - cut]
+    winsorised = [middle[0]] * cut + middle + [middle[-1]] * cut
+    return statistics.fmean(middle), 2 * statistics.stdev(winsorised) / 0.6 / len(ratios) ** 0.5
+
+
+def background_cpu_s() -> float:
+    """Of stepwatch's threads."""
+    tasks = Path("/proc/self/task").iterdir()
+    own = (task for task in tasks if (task / "comm").read_text().startswith("sw-"))
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in own) / 1e9
+
+
+def compare(targets: Targets, loop: Loop, rounds: int) -> None:
     methods: dict[str, Callable[[], tuple[float, float]]] = {
         "no telemetry": lambda: (loop.run(lambda step, loss: None),) * 2,
         "plain timer": lambda: on_the_host(loop, 0),
         "block every step": lambda: on_the_host(loop, 1),
         "block every 50 steps": lambda: on_the_host(loop, 50),
-        "stepwatch": lambda: with_stepwatch(loop, costs),
+        "stepwatch": lambda: with_stepwatch(loop),
     }
     methods["stepwatch"]()
-    costs.clear()
-    results: dict[str, list[tuple[float, float]]] = {name: [] for name in methods}
-    order = random.Random(0)
-    for _ in range(rounds):
-        for name in order.sample(list(methods), len(methods)):
-            results[name].append(methods[name]())
-
+    results = in_shuffled_rounds(methods, rounds)
     bare = [truth for truth, _ in results.pop("no telemetry")]
-    print(f"{1e3 * host_work_s:g} ms of host work; {1e3 * statistics.median(bare):.1f} ms a step")
+    print(f"  {1e3 * statistics.median(bare):.1f} ms a step")
     for name, found in results.items():
         error = statistics.median(100 * abs(told / truth - 1) for truth, told in found)
-        slower = [100 * (truth / base - 1) for (truth, _), base in zip(found, bare, strict=True)]
-        slowdown, noise = statistics.fmean(slower), 2 * statistics.stdev(slower) / rounds**0.5
-        print(f"  {name:<21} error {error:6.2f}%  loop {slowdown:+6.2f}% +- {noise:.2f}")
-    p50, p99 = p50_p99(costs)
-    print(f"  CPU in run.step, on a busy machine: p50 {1e6 * p50:.0f} us  p99 {1e6 * p99:.0f} us")
+        slower, noise = slowdown([truth for truth, _ in found], bare)
+        print(f"  {name:<21} error {error:6.2f}%  loop {slower:+6.2f}% +- {noise:.2f}")
     targets.at_most("% error of the mean", error, 1)
-    targets.at_most("% slower than with no telemetry", slowdown, 1)
+
+
+def overhead(targets: Targets, loop: Loop, rounds: int) -> None:
+    costs: list[float] = []
+    with temporary_run() as run:
+
+        def step(_: int, loss: Any) -> None:
+            start = time.thread_time()
+            run.step(loss=loss, tokens=4096)
+            costs.append(time.thread_time() - start)
+
+        loop.run(step)
+        costs.clear()
+        before_s = background_cpu_s()
+        afters = {"bare": lambda *_: None, "no telemetry again": lambda *_: None, "stepwatch": step}
+        results = in_shuffled_rounds(
+            {
+                name: functools.partial(loop.run, after, SHORT_STEPS)
+                for name, after in afters.items()
+            },
+            rounds,
+        )
+        behind_s = (background_cpu_s() - before_s) / len(costs)
+    bare = results.pop("bare")
+    print(f"  {rounds} rounds of {SHORT_STEPS} steps")
+    for name, times in results.items():
+        slower, noise = slowdown(times, bare)
+        print(f"  {name:<21} loop {slower:+6.2f}% +- {noise:.2f}")
+    p50, p99 = p50_p99(costs)
+    print(
+        f"  CPU a step: {1e6 * behind_s:.0f} us in the background; in run.step p99 {1e6 * p99:.0f} us"
+    )
+    targets.at_most("us of CPU in run.step, p50", 1e6 * p50, 25)
+    targets.at_most("% slower than with no telemetry, plus the noise", slower + noise, 1)
 
 
 def call_cost(targets: Targets) -> None:
@@ -135,12 +187,16 @@ def call_cost(targets: Targets) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--short-rounds", type=int, default=300)
+    arguments = parser.parse_args()
     targets = Targets()
     call_cost(targets)
     for host_work_s in (0, 0.005):
-        compare(targets, host_work_s, rounds)
+        print(f"{1e3 * host_work_s:g} ms of host work")
+        loop = Loop(host_work_s)
+        compare(targets, loop, arguments.rounds)
+        overhead(targets, loop, arguments.short_rounds)
     return targets.exit_status
 
 

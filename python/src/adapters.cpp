@@ -77,18 +77,23 @@ class PythonPending final : public Pending {
  public:
   explicit PythonPending(nb::handle source) : source_(share(source)) {}
 
-  bool ready() override { return call_plainly(source_, "ready").ptr() == Py_True; }
+  bool ready() override {
+    if (!ready_) ready_ = share(nb::getattr(source_.get(), "ready"));
+    if (call_plainly(ready_, nullptr).ptr() != Py_True) return false;
+    // Asked here, so that it too can say that the work has failed.
+    const nb::object time_ns = call_plainly(source_, "ready_at");
+    if (!time_ns.is_none()) ready_at_ = std::chrono::nanoseconds(nb::cast<std::int64_t>(time_ns));
+    return true;
+  }
   Number value(std::size_t index) override {
     return to_number(call_plainly(source_, "value", {nb::int_(index)}));
   }
-  std::optional<std::chrono::nanoseconds> ready_at() override {
-    const nb::object time_ns = call_plainly(source_, "ready_at");
-    if (time_ns.is_none()) return std::nullopt;
-    return std::chrono::nanoseconds(nb::cast<std::int64_t>(time_ns));
-  }
+  std::optional<std::chrono::nanoseconds> ready_at() override { return ready_at_; }
 
  private:
   Shared source_;
+  Shared ready_;  // Its method, looked up once for all polls.
+  std::optional<std::chrono::nanoseconds> ready_at_;
 };
 
 class PythonDevice final : public detail::Device {

@@ -1,6 +1,8 @@
 """JAX arrays as pending values, JAX's device, and its compilations."""
 
 import functools
+import itertools
+import threading
 from typing import Any
 
 import jax
@@ -11,6 +13,8 @@ from ._adapter import Device
 from ._pending import Adapted, Failed, Pending, check_size
 
 _ONE_DEVICE = jax.sharding.SingleDeviceSharding
+_current_mesh = jax.sharding.get_abstract_mesh
+_reader = threading.local()
 
 
 # A value that is donated to the next step is deleted, so each is copied first, all in one call.
@@ -26,10 +30,6 @@ def _stepwatch_copy(*values: jax.Array) -> tuple[jax.Array, ...]:
 @functools.partial(jax.jit, keep_unused=True)
 def _stepwatch_wait(values: list[jax.Array], waits: list[jax.Array]) -> Any:
     return _stepwatch_copy(*values) or (jax.numpy.zeros((), bool),)
-
-
-def _copy(values: list[jax.Array], waits: list[jax.Array]) -> Any:
-    return _stepwatch_wait(values, waits) if waits else _stepwatch_copy(*values)
 
 
 def _check(name: str, array: jax.Array) -> None:
@@ -48,15 +48,27 @@ jax.monitoring.register_event_duration_secs_listener(_on_duration)
 
 
 class _Copies:
-    __slots__ = ("_arrays", "_was_ready")
+    """Every call here finds cold caches, so the usual case takes as few as it can."""
 
-    def __init__(self, values: list[jax.Array], waits: list[jax.Array]) -> None:
+    __slots__ = ("_arrays", "_has_waits", "_was_ready", "ready")
+
+    def __init__(self, values: list[Any], waits: list[Any]) -> None:
+        for array in values:
+            if type(array.sharding) is not _ONE_DEVICE:
+                values = [_whole(x) for x in values]
+                break
+        copy, arguments = _stepwatch_copy, values
+        if waits:
+            waits = [_local_part(x) for x in waits]
+            copy, arguments = _stepwatch_wait, [values, waits]
         # This comes first: it raises for a deleted array, on which is_ready() can crash.
-        if jax.sharding.get_abstract_mesh().empty:
-            self._arrays = _copy(values, waits)
+        if _current_mesh().empty:
+            self._arrays = copy(*arguments)
         else:  # The trainer's mesh would refuse a computation on one device.
             with jax.set_mesh(None):
-                self._arrays = _copy(values, waits)
+                self._arrays = copy(*arguments)
+        self.ready = self._arrays[0].is_ready  # So a poll runs no Python.
+        self._has_waits = bool(waits)
         # Polling could only bound the time of work that was done before it was handed over.
         self._was_ready = True
         for array in values + waits:
@@ -64,33 +76,32 @@ class _Copies:
                 self._was_ready = False
                 break
 
-    def ready(self) -> bool:
-        if not self._arrays[0].is_ready():
-            return False
-        self._arrays[0].block_until_ready()  # A failed array is ready too, and raises here.
-        return True
-
     def value(self, index: int) -> Any:
-        with jax.transfer_guard_device_to_host("allow"):
-            return np.asarray(self._arrays[index]).item()
+        if not hasattr(_reader, "guard"):  # The thread is stepwatch's own, so this is never undone.
+            _reader.guard = jax.transfer_guard_device_to_host("allow")
+            _reader.guard.__enter__()
+        return np.asarray(self._arrays[index]).item()
 
     def ready_at(self) -> int | None:
+        # A failed array is ready too. It raises when it is read, or else here.
+        if self._has_waits:
+            self._arrays[0].block_until_ready()
         return 0 if self._was_ready else None
 
 
-def _on_one_device(arrays: list[Any]) -> list[Any]:
-    """The part of each array that is on one of this process's devices."""
-    return [x if type(x.sharding) is _ONE_DEVICE else x.addressable_data(0) for x in arrays]
+def _local_part(array: Any) -> Any:
+    """The part that is on one of this process's devices."""
+    return array if type(array.sharding) is _ONE_DEVICE else array.addressable_data(0)
 
 
 def _whole(array: Any) -> Any:
     check_size("a value", array.size)  # One shard of it might have a single element.
-    return array.addressable_data(0)
+    return _local_part(array)
 
 
 def _copies(values: list[Any], waits: list[Any]) -> Pending:
     try:
-        return _Copies(_on_one_device(values), _on_one_device(waits))
+        return _Copies(values, waits)
     except jax.errors.JaxRuntimeError as error:
         return Failed(error)
 
@@ -100,11 +111,12 @@ class JaxValues:
         self, names: list[str], arrays: list[Any], waits: list[Any]
     ) -> tuple[list[Adapted], list[Pending]]:
         try:
-            local = [x if type(x.sharding) is _ONE_DEVICE else _whole(x) for x in arrays]
-            together = _Copies(local, _on_one_device(waits) if waits else waits)
+            together = _Copies(arrays, waits)
         except (ValueError, TypeError, RuntimeError):
             return self._convert_singly(names, arrays, waits)
-        return [(together, i) for i in range(len(arrays))], [together] if waits else []
+        return list(zip(itertools.repeat(together), range(len(arrays)))), [
+            together
+        ] if waits else []
 
     @staticmethod
     def _convert_singly(

@@ -10,7 +10,10 @@ class Pending(Protocol):
     def ready(self) -> bool: ...
     def value(self, index: int, /) -> float: ...
     def ready_at(self) -> int | None:
-        """On the run's clock, in nanoseconds, if that is known better than by polling."""
+        """On the run's clock, in nanoseconds, if that is known better than by polling.
+
+        It is asked once the work is ready. Like `ready`, it raises if the work has failed.
+        """
 
 
 # What a value becomes: a number, or one of a pending object's numbers.

@@ -13,13 +13,15 @@ void PollSchedule::observe(std::int64_t length_ns, bool exact) {
 }
 
 std::int64_t PollSchedule::gap_ns(std::int64_t age_ns) const {
-  constexpr std::int64_t shortest_ns = 200'000;
   constexpr std::int64_t longest_ns = 20'000'000;
-  const std::int64_t close_ns =
-      std::max(age_ns / 64, exact_in_a_row_ >= lengths_ns_.size() ? 5'000'000 : shortest_ns);
+  // A poll from Python costs tens of microseconds, so short work is polled less finely.
+  const std::int64_t least_ns = exact_in_a_row_ >= lengths_ns_.size()
+                                    ? 5'000'000
+                                    : std::clamp<std::int64_t>(age_ns / 16, 200'000, 700'000);
+  const std::int64_t close_ns = std::max(age_ns / 64, least_ns);
   // Most of the way to the shortest recent length: if this one is shorter still, the error is
   // bounded and the next ones are polled for in time.
-  const std::int64_t early_ns = (std::ranges::min(lengths_ns_) - age_ns) * 2 / 3;
+  const std::int64_t early_ns = (std::ranges::min(lengths_ns_) - age_ns) * 3 / 4;
   return std::min(std::max(close_ns, early_ns), longest_ns);
 }
 
@@ -74,9 +76,10 @@ void Completer::run() {
       fresh_.clear();
     }
     done_ = next_id_ - 1;
-    if (jobs_.empty()) continue;
+    // With no job it still naps once, as if the next had just come. If that does come meanwhile,
+    // the training thread need not wake it.
     const std::int64_t age_ns =
-        stopwatch_->now_ns() - std::max(jobs_.front().call_ns, last_done_ns_);
+        jobs_.empty() ? 0 : stopwatch_->now_ns() - std::max(jobs_.front().call_ns, last_done_ns_);
     bell_.wait_for(std::chrono::nanoseconds(schedule_.gap_ns(age_ns)));
   }
   take_jobs();

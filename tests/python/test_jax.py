@@ -74,13 +74,18 @@ def _until(condition):
 def device(clock, monkeypatch):
     from stepwatch._jax import _Copies
 
-    def counted(self, ready=_Copies.ready):
-        answer = ready(self)
-        _Polls.ready += answer
-        _Polls.pending += not answer
-        return answer
+    def counting(self, values, waits, init=_Copies.__init__):
+        init(self, values, waits)
 
-    monkeypatch.setattr(_Copies, "ready", counted)
+        def counted(ready=self.ready):
+            answer = ready()
+            _Polls.ready += answer
+            _Polls.pending += not answer
+            return answer
+
+        self.ready = counted
+
+    monkeypatch.setattr(_Copies, "__init__", counting)
     device = GatedDevice(clock)
     yield device
     device.release()
@@ -195,15 +200,18 @@ def test_several_devices_and_a_failure_on_one(script, monkeypatch):
         def fail(x):
             raise ArithmeticError("the trainer's own")
 
-        big = jnp.ones((1500, 1500))
-        failing = jax.jit(lambda x: jax.pure_callback(fail, x[0, 0], x[0, 0]))
-        loss = failing(big @ big @ big)
+        # With its input ready it would run at once, and raise at the call.
+        from test_jax import GatedDevice
+        device = GatedDevice(None)
+        loss = jax.jit(lambda x: jax.pure_callback(fail, x, x))(device.launch())
         run.step(loss=loss, tokens=4)
+        run.add(wait=loss)
+        device.release()
         with pytest.raises(jax.errors.JaxRuntimeError, match="the trainer's own"):
             loss.block_until_ready()
         run.step(loss=loss, tokens=4)
         run.close()
-        assert (run.last["loss/global"], run.last["failed/global"]) == (3, 2)
+        assert (run.last["loss/global"], run.last["failed/global"]) == (3, 3)
         assert run.last["tokens_per_s/global"] == 2 * run.last["tokens_per_s/device"]
     """)
     assert done.stderr.count("stepwatch: ") == 1
