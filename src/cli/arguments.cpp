@@ -10,12 +10,32 @@
 namespace stepwatch::detail {
 namespace {
 
+// Without the "TEXT REQUIRED" after each path.
+class PlainHelp final : public CLI::Formatter {
+ public:
+  PlainHelp() {
+    column_width(24);
+    label("SUBCOMMAND", "COMMAND");
+    label("Positionals", "Arguments");
+  }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string type = option->get_type_name();
+    return option->get_positional() || option->get_expected_min() == 0
+               ? ""
+               : " " + type.substr(0, type.find(":{"));
+  }
+};
+
 void add_foreign_log_options(CLI::App& command, ForeignOptions& options) {
   const std::string group = "For logs that other tools wrote";
   command.add_option("--step-key", options.step_key, "The key that numbers the steps")
+      ->type_name("KEY")
       ->group(group);
-  command.add_option("--time-key", options.time_key, "The key that tells the time")->group(group);
-  command.add_option("--time-unit", options.time_unit, "The unit of that time")
+  command.add_option("--time-key", options.time_key, "The key that tells the time")
+      ->type_name("KEY")
+      ->group(group);
+  command.add_option("--time-unit", options.time_unit, "Its unit: ns, us, ms, s, min, h or d")
+      ->type_name("UNIT")
       ->check(CLI::IsMember({"ns", "us", "ms", "s", "min", "h", "d"}))
       ->group(group);
 }
@@ -49,7 +69,7 @@ StepRange parse_steps(const std::string& text) {
   return range;
 }
 
-constexpr const char* path_help = "A run's directory, or a log";
+constexpr const char* path_help = "A run's directory, or another tool's log";
 constexpr const char* json_help = "Print JSON in place of text";
 
 CLI::App& add_report(CLI::App& app, ReportArguments& report) {
@@ -76,7 +96,7 @@ CLI::App& add_compare(CLI::App& app, CompareArguments& compare) {
       .add_option_function<std::string>(
           "--threshold",
           [&](const std::string& text) { compare.threshold = parse_threshold(text); },
-          "The slowdown that is let pass (default: 3)")
+          "The slowdown to tolerate (default: 3)")
       ->type_name("PERCENT");
   return command;
 }
@@ -84,12 +104,14 @@ CLI::App& add_compare(CLI::App& app, CompareArguments& compare) {
 CLI::App& add_export(CLI::App& app, ExportArguments& exporting) {
   CLI::App& command = *app.add_subcommand("export", "Write a run's steps to standard output");
   command.add_option("PATH", exporting.path, path_help)->required();
-  command.add_option("--format", exporting.format, "A trace opens in Perfetto (default: csv)")
+  command
+      .add_option("--format", exporting.format, "csv (the default), jsonl, or trace for Perfetto")
+      ->type_name("FORMAT")
       ->check(CLI::IsMember({"csv", "jsonl", "trace"}));
   command
       .add_option_function<std::string>(
           "--steps", [&](const std::string& text) { exporting.steps = parse_steps(text); },
-          "Only steps A to B, both included; either may be left out")
+          "Only steps A to B inclusive; either may be left out")
       ->type_name("A:B");
   command.add_flag("--records", exporting.records,
                    "The job's records in place of each rank's steps");
@@ -107,6 +129,7 @@ int run_command_line(int argc, const char* const* argv, const Output& output) {
   CLI::App app("Says how fast a training run went, and where its time went.", "stepwatch");
   app.set_version_flag("--version", "stepwatch " + std::string(version));
   app.require_subcommand(0, 1);
+  app.formatter(std::make_shared<PlainHelp>());
   ReadOptions reading{.warn = output.warn};
 
   ReportArguments report;
@@ -121,20 +144,31 @@ int run_command_line(int argc, const char* const* argv, const Output& output) {
     add_foreign_log_options(*command, reading.foreign);
   }
 
+  app.footer(  // Set last, or the commands would inherit it.
+      "Examples:\n"
+      "  stepwatch report runs/exp1 --html report.html\n"
+      "  stepwatch report train.log    # or event files, JSON Lines or CSV\n"
+      "  stepwatch compare runs/before runs/after\n\n"
+      "Exit status: 0 fine, 1 a regression, 2 bad usage or unreadable input.");
+
+  constexpr std::string_view name_one = "name a command: report, watch, compare or export";
   try {
     app.parse(argc, argv);
     if (report_command) return run_report(report, reading, output);
     if (watch_command) return run_watch(watched, output);
     if (compare_command) return run_compare(compare, reading, output);
     if (export_command) return run_export(exporting, reading, output);
-    output.warn("name a command: report, watch, compare or export; see stepwatch --help");
+    output.warn(std::string(name_one) + "; see stepwatch --help");
   } catch (const CLI::Success& request) {
     std::ostringstream text;
     app.exit(request, text, text);
     output.write(text.str());
     return ExitStatus::fine;
   } catch (const CLI::ParseError& error) {
-    output.warn(std::string(error.what()) + "; see stepwatch --help");
+    const auto commands = app.get_subcommands();
+    output.warn(std::string(error.what()) + "; " +
+                (commands.empty() ? std::string(name_one)
+                                  : "see stepwatch " + commands[0]->get_name() + " --help"));
   } catch (const OutputClosed&) {
     return ExitStatus::fine;
   } catch (const std::exception& error) {

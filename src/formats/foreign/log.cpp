@@ -10,6 +10,7 @@
 #include "formats/foreign/discover.hpp"
 #include "formats/foreign/events.hpp"
 #include "formats/foreign/readers.hpp"
+#include "formats/run_directory.hpp"
 #include "formats/tfrecord.hpp"
 #include "support/file.hpp"
 
@@ -137,6 +138,12 @@ RunFiles files_of(const std::filesystem::path& path, const ForeignOptions& optio
   std::error_code error;
   const auto status = std::filesystem::status(path, error);
   if (error) throw std::system_error(error, path.string() + ": cannot open");
+  const auto whole = std::filesystem::canonical(path, error);  // A pipe has none.
+  const auto folder = whole.extension() == ".journal" ? whole.parent_path() : whole;
+  if (const auto run = folder.parent_path();
+      folder.filename() == "journal" && is_run_directory(run)) {
+    source.fail(0, "is part of a run; name the run's directory, " + run.string());
+  }
   if (is_directory(status)) {
     return find_run(path, [&](const auto& file) { return is_text_log(file, options); }, source);
   }

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "analysis/simulated_run.hpp"
 #include "helpers/temp_dir.hpp"
@@ -48,7 +49,10 @@ TEST(Commands, BadInputIsOneLineAndStatusTwo) {
   write_file(junk / "journal/rank_0.attempt_0.journal", "not a journal");
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases = {
       {{}, "name a command"},
-      {{"report"}, "PATH"},
+      {{"reprot", run.path()}, "name a command"},
+      {{"report"}, "PATH is required; see stepwatch report --help"},
+      {{"report", run / "journal/"}, "name the run's directory"},
+      {{"report", run / "journal/rank_0.attempt_0.journal"}, "name the run's directory"},
       {{"report", empty / "missing"}, "missing"},
       {{"report", empty.path()}, empty.path()},
       {{"report", junk.path()}, "not a stepwatch journal"},
@@ -69,6 +73,15 @@ TEST(Commands, BadInputIsOneLineAndStatusTwo) {
     ASSERT_EQ(outcome.warnings.size(), 1U) << cause;
     EXPECT_NE(outcome.warnings[0].find(cause), std::string::npos) << outcome.warnings[0];
     EXPECT_EQ(outcome.warnings[0].find('\n'), std::string::npos);
+  }
+}
+
+TEST(Commands, EveryHelpFitsEightyColumns) {
+  for (const char* first : {"--help", "report", "watch", "compare", "export"}) {
+    const Outcome help = command({first, "--help"});
+    EXPECT_NE(help.out.find("Usage: stepwatch"), std::string::npos);
+    std::istringstream lines(help.out);
+    for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), 80U) << line;
   }
 }
 
