@@ -171,7 +171,8 @@ class SeriesBuilder {
         series.steps.push_back(moment.step);
         series.values.push_back(value);
       } else if (!moment.late && !is_timestamp(key, value)) {
-        if (moment.leads && !is_time(key) && series.values.back() != value)
+        if (moment.leads && !is_time(key) && rows_.names()[key] != "attempt" &&
+            series.values.back() != value)
           note_repeat(moment, key);
         series.values.back() = value;
       }

@@ -1,10 +1,13 @@
 // Console output: the lines that have a step, among any others.
+#include <fmt/format.h>
+
 #include <map>
 
 #include "formats/foreign/characters.hpp"
 #include "formats/foreign/console_line.hpp"
 #include "formats/foreign/decode.hpp"
 #include "formats/foreign/names.hpp"
+#include "formats/foreign/progress.hpp"
 #include "formats/foreign/readers.hpp"
 #include "support/text.hpp"
 
@@ -49,16 +52,27 @@ std::string evaluation_label(std::string_view line, const Pair& first) {
 
 class ConsoleReader {
  public:
-  ConsoleReader(const ForeignOptions& options, Rows& rows) : options_(options), rows_(rows) {}
+  ConsoleReader(const ForeignOptions& options, Rows& rows, std::optional<Progress> progress)
+      : options_(options), rows_(rows), progress_(std::move(progress)) {}
 
+  /// Returns whether any line has a step that is not an epoch.
+  bool read(std::string_view text) {
+    Lines lines(text, rows_.source());
+    while (const auto line = lines.next()) read_line(lines.number(), *line);
+    return has_steps_;
+  }
+
+ private:
   void read_line(std::size_t number, std::string_view raw) {
     std::string line = fold_to_ascii(without_escapes(raw));
     const auto rank = remove_rank(line);
     auto timestamp = remove_timestamp(line);
+    if (progress_) progress_->number(line, rank.value_or(0));
     const std::vector<Pair> pairs = find_pairs(line);
     entries_.clear();
     const Pair* step = nullptr;
     bool has_value = false;
+    bool is_epoch = false;
     for (const Pair& pair : pairs) {
       std::string key = step_key_of(pair, &pair == pairs.data());
       if (key.empty()) {
@@ -66,6 +80,7 @@ class ConsoleReader {
         has_value = true;
       } else if (step == nullptr || step_name(key) > StepName::epoch) {
         step = &pair;
+        is_epoch = step_name(key) == StepName::epoch;
       }
       if (key.size() <= max_key_bytes)
         entries_.push_back({key, pair.reading, std::string(pair.text)});
@@ -74,9 +89,9 @@ class ConsoleReader {
     if (!place(evaluation_label(line, pairs[0]), *step, rank.value_or(0))) return;
     if (timestamp) entries_.push_back(past_midnight(std::move(*timestamp)));
     rows_.add(number, entries_, rank);
+    has_steps_ |= !is_epoch;
   }
 
- private:
   // The words that name a step, or nothing. Only at the start of a line may prose come first.
   std::string step_key_of(const Pair& pair, bool first) {
     if (pair.reading.unit.of != Unit::Of::nothing) return "";
@@ -125,6 +140,8 @@ class ConsoleReader {
 
   const ForeignOptions& options_;
   Rows& rows_;
+  std::optional<Progress> progress_;
+  bool has_steps_ = false;
   std::vector<Entry> entries_;
   std::map<std::string, bool> is_step_key_;  // Remembers `step_name`, which is slow.
   std::map<int, double> training_step_;      // The latest of each rank.
@@ -135,9 +152,18 @@ class ConsoleReader {
 }  // namespace
 
 bool read_console(std::string_view text, const ForeignOptions& options, Rows& rows) {
-  ConsoleReader reader(options, rows);
-  Lines lines(text, rows.source());
-  while (const auto line = lines.next()) reader.read_line(lines.number(), *line);
+  const bool has_steps = ConsoleReader(options, rows, std::nullopt).read(text);
+  const Source& source = rows.source();
+  if (const auto total =
+          has_steps || !options.step_key.empty() ? std::nullopt : usual_total(text, source)) {
+    Rows counted(source);
+    if (ConsoleReader(options, counted, Progress(*total)).read(text)) {
+      source.warn(0, fmt::format("no key is named like a step, so steps are counted from 'n/{0}', "
+                                 "{0} to an epoch; see --step-key",
+                                 *total));
+      rows = std::move(counted);
+    }
+  }
   rows.finish(Rows::Marks::english);
   return !rows.rows().empty();
 }

@@ -244,6 +244,12 @@ TEST(Replay, ALateRowSupersedesNothing) {
             (Curves{{"lr", {{1, 1}, {2, 2}, {3, 3}, {4, 4}}}, {"score", {{1, 9}, {2, 8}}}}));
 }
 
+TEST(Replay, AStepThatANewAttemptRepeatsAlikeIsNoSurprise) {
+  const Parsed parsed("step,attempt,loss\n1,0,3\n2,0,2\n2,1,2\n3,1,1\n");
+  EXPECT_EQ(parsed.curves.at("attempt"), (Points{{1, 0}, {2, 1}, {3, 1}}));
+  EXPECT_EQ(parsed.warnings, "");
+}
+
 TEST(Replay, StepsThatCountWithinAnEpochAreNumberedOn) {
   const Parsed parsed(
       "Epoch 1 step 1 a 1\nEpoch 1 step 2 a 2\nEpoch 2 step 1 a 3\nEpoch 2 step 2 a 4\n");
