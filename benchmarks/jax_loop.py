@@ -160,9 +160,7 @@ def overhead(targets: Targets, loop: Loop, rounds: int) -> None:
         slower, noise = slowdown(times, bare)
         print(f"  {name:<21} loop {slower:+6.2f}% +- {noise:.2f}")
     p50, p99 = p50_p99(costs)
-    print(
-        f"  CPU a step: {1e6 * behind_s:.0f} us in the background; in run.step p99 {1e6 * p99:.0f} us"
-    )
+    print(f"  CPU a step: {1e6 * behind_s:.0f} us behind, and in run.step p99 {1e6 * p99:.0f} us")
     targets.at_most("us of CPU in run.step, p50", 1e6 * p50, 25)
     targets.at_most("% slower than with no telemetry, plus the noise", slower + noise, 1)
 

@@ -64,7 +64,7 @@ def test_the_report_says_how_an_attempt_ended(script, tmp_path, ending, status, 
 
 
 def test_a_version_1_run_opens_whole_and_goes_on(tmp_path):
-    """The fixture has two attempts: one rank that fails, then two. metrics.jsonl was written live."""
+    """It has two attempts: one rank that fails, then two. metrics.jsonl was written live."""
     run_dir = shutil.copytree(TESTS / "fixtures/v1/run", tmp_path / "run")
     curves = stepwatch.load(run_dir)
     points = 0

@@ -1,4 +1,6 @@
 // Console output that counts batches and names no step.
+#include <fmt/format.h>
+
 #include "parsed.hpp"
 
 namespace stepwatch::test {
@@ -33,9 +35,8 @@ TEST(Progress, TqdmGivesTheRateAndAnEpochsSummaryItsLastStep) {
 TEST(Progress, KerasBarsInBothStyles) {
   for (const std::string bar : {" ━━━━━━━━ 5s", " [====>...] - 5s"}) {
     const std::string epoch =
-        "\r1/2" + bar + " 20ms/step - loss: 3\r2/2" + bar + " 10ms/step - loss: 2\n";
-    const Parsed parsed(
-        std::string("Epoch 1/2\n").append(epoch).append("Epoch 2/2\n").append(epoch));
+        fmt::format("\r1/2{0} 20ms/step - loss: 3\r2/2{0} 10ms/step - loss: 2\n", bar);
+    const Parsed parsed(fmt::format("Epoch 1/2\n{0}Epoch 2/2\n{0}", epoch));
     EXPECT_EQ(parsed.curves.at("loss"), (Points{{1, 3}, {2, 2}, {3, 3}, {4, 2}}));
     EXPECT_EQ(parsed.step_s(), (Points{{1, 0.02}, {2, 0.01}, {3, 0.02}, {4, 0.01}}));
     EXPECT_EQ(parsed.curves.size(), 2);
