@@ -233,7 +233,7 @@ std::vector<ForeignRank> assemble(const Rows& rows, ForeignLog::Format format,
     ForeignRank rank{.rank = number, .restarts = put_in_step_order(moments, source)};
     SeriesBuilder builder(rows, axes, roles);
     for (const Moment& moment : moments) builder.add(moment);
-    builder.finish(rank, ranks.empty());
+    builder.finish(rank, ranks.empty() && !rows.redraws);
     if (!rank.series.empty()) ranks.push_back(std::move(rank));
   }
   if (ranks.empty()) rows.source().fail(0, "no line has both a step and a value");

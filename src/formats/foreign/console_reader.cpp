@@ -52,8 +52,8 @@ std::string evaluation_label(std::string_view line, const Pair& first) {
 
 class ConsoleReader {
  public:
-  ConsoleReader(const ForeignOptions& options, Rows& rows, std::optional<Progress> progress)
-      : options_(options), rows_(rows), progress_(std::move(progress)) {}
+  ConsoleReader(const ForeignOptions& options, Rows& rows, Progress* progress)
+      : options_(options), rows_(rows), progress_(progress) {}
 
   /// Returns whether any line has a step that is not an epoch.
   bool read(std::string_view text) {
@@ -67,7 +67,7 @@ class ConsoleReader {
     std::string line = fold_to_ascii(without_escapes(raw));
     const auto rank = remove_rank(line);
     auto timestamp = remove_timestamp(line);
-    if (progress_) progress_->number(line, rank.value_or(0));
+    if (progress_ != nullptr) progress_->number(line, rank.value_or(0));
     const std::vector<Pair> pairs = find_pairs(line);
     entries_.clear();
     const Pair* step = nullptr;
@@ -140,7 +140,7 @@ class ConsoleReader {
 
   const ForeignOptions& options_;
   Rows& rows_;
-  std::optional<Progress> progress_;
+  Progress* progress_;
   bool has_steps_ = false;
   std::vector<Entry> entries_;
   std::map<std::string, bool> is_step_key_;  // Remembers `step_name`, which is slow.
@@ -152,16 +152,17 @@ class ConsoleReader {
 }  // namespace
 
 bool read_console(std::string_view text, const ForeignOptions& options, Rows& rows) {
-  const bool has_steps = ConsoleReader(options, rows, std::nullopt).read(text);
+  const bool has_steps = ConsoleReader(options, rows, nullptr).read(text);
   const Source& source = rows.source();
-  if (const auto total =
-          has_steps || !options.step_key.empty() ? std::nullopt : usual_total(text, source)) {
+  if (auto progress =
+          has_steps || !options.step_key.empty() ? std::nullopt : Progress::find(text, source)) {
     Rows counted(source);
-    if (ConsoleReader(options, counted, Progress(*total)).read(text)) {
+    if (ConsoleReader(options, counted, &*progress).read(text) && !progress->is_unrelated()) {
       source.warn(0, fmt::format("no key is named like a step, so steps are counted from 'n/{0}', "
                                  "{0} to an epoch; see --step-key",
-                                 *total));
+                                 progress->total()));
       rows = std::move(counted);
+      rows.redraws = true;
     }
   }
   rows.finish(Rows::Marks::english);

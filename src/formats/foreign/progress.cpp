@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "formats/foreign/characters.hpp"
+#include "formats/foreign/console_line.hpp"
 #include "formats/foreign/decode.hpp"
 #include "formats/foreign/names.hpp"
 #include "formats/foreign/values.hpp"
@@ -18,6 +19,7 @@ struct Counter {
   int batch = 0;
   int total = 0;
   std::string_view before;
+  std::string_view label;  // Of tqdm's bar.
   std::string_view after;
 };
 
@@ -27,6 +29,20 @@ bool mentions_evaluation(std::string_view text) {
     if (names_evaluation(take_while(text, is_letter))) return true;
   }
   return false;
+}
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> words) {
+  const std::string lower = lower_case(text);
+  return std::ranges::any_of(words,
+                             [&](auto word) { return lower.find(word) != std::string::npos; });
+}
+
+// What stands before " 40%|".
+std::string_view label_in(std::string_view before) {
+  const std::size_t bar = before.find("%|");
+  if (bar == std::string_view::npos) return {};
+  before = before.substr(0, bar);
+  return before.substr(0, before.find_last_not_of("0123456789") + 1);
 }
 
 // Removes a bar, and tqdm's times spent and left: "[=====>....]", "━━━━", "[00:05<00:10,".
@@ -48,8 +64,12 @@ std::string with_one_rate(std::string_view text) {
   std::string_view digits =
       take_while(rest, [](char byte) { return is_digit(byte) || byte == '.'; });
   const auto number = take_number(digits);
-  if (!number || !(number->value > 0) || !take(rest, "s/it")) return std::string(text);
-  return fmt::format("{:.6f}it/s{}", 1 / number->value, rest);
+  const std::string_view unit =
+      take_while(rest, [](char byte) { return is_letter(byte) || byte == '/'; });
+  const bool turned = is_one_of(unit, "s/it s/batch s/step");
+  if (!number || !(number->value > 0) || !(turned || is_one_of(unit, "batch/s step/s")))
+    return std::string(text);
+  return fmt::format("{:.6f}it/s{}", turned ? 1 / number->value : number->value, rest);
 }
 
 // A counter stands in brackets or by a bar. One of epochs, as in "Epoch [1/5]", is passed over.
@@ -70,8 +90,12 @@ std::optional<Counter> find_counter(std::string_view line) {
     const std::string label = lower_case(before.substr(0, before.find_last_not_of("[: ") + 1));
     if (!(bracketed || by_bar) || label.ends_with("epoch")) continue;
     const Counter counter{small_number(line.substr(start, slash - start)), small_number(total),
-                          before, without_bar(after)};
-    if (counter.batch > counter.total || mentions_evaluation(before)) break;
+                          before, label_in(before), without_bar(after)};
+    // Such as "Downloading" or "Map".
+    const bool other_work =
+        std::ranges::any_of(counter.label, is_letter) &&
+        !mentions(counter.label, {"epoch", "train", "loss", "iter", "step", "batch"});
+    if (other_work || counter.batch > counter.total || mentions_evaluation(before)) break;
     return counter;
   }
   return std::nullopt;
@@ -83,43 +107,71 @@ std::optional<int> find_epoch(std::string_view text) {
   if (at == std::string::npos) return std::nullopt;
   text.remove_prefix(at + std::string_view("epoch").size());
   take(text, "(train)");
-  take_while(text,
-             [](char byte) { return is_blank(byte) || byte == ':' || byte == '=' || byte == '['; });
+  take_while(text, [](char byte) {
+    return is_blank(byte) || std::string_view(":=['\"").find(byte) != std::string_view::npos;
+  });
   const std::string_view digits = take_while(text, is_digit);
   return digits.empty() || digits.size() > 6 ? std::nullopt : std::optional(small_number(digits));
 }
 
 }  // namespace
 
-std::optional<int> usual_total(std::string_view text, const Source& source) {
-  std::map<int, std::size_t> lines_by_total;
+std::optional<Progress> Progress::find(std::string_view text, const Source& source) {
+  struct Seen {
+    bool of_training = false;
+    std::size_t lines = 0;
+    std::optional<int> first_epoch;
+  };
+  std::map<int, Seen> by_total;
   Lines lines(text, source);
   while (const auto line = lines.next()) {
-    const std::string plain = fold_to_ascii(without_escapes(*line));
-    if (const auto counter = find_counter(plain)) ++lines_by_total[counter->total];
+    std::string plain = fold_to_ascii(without_escapes(*line));
+    remove_rank(plain);
+    remove_timestamp(plain);
+    const auto counter = find_counter(plain);
+    if (!counter) continue;
+    Seen& seen = by_total[counter->total];
+    seen.of_training |= mentions(plain, {"epoch", "train", "loss"});
+    ++seen.lines;
+    if (const auto epoch = find_epoch(counter->before))
+      seen.first_epoch = std::min(seen.first_epoch.value_or(1), *epoch);
   }
-  const auto usual =
-      std::ranges::max_element(lines_by_total, {}, [](const auto& entry) { return entry.second; });
-  if (usual == lines_by_total.end() || usual->second < 2) return std::nullopt;
-  return usual->first;
+  std::erase_if(by_total, [](const auto& entry) { return entry.second.lines < 2; });
+  if (by_total.empty()) return std::nullopt;
+  const auto& [total, seen] = *std::ranges::max_element(by_total, {}, [](const auto& entry) {
+    return std::pair(entry.second.of_training, entry.second.lines);
+  });
+  return Progress(total, seen.first_epoch);
 }
 
 void Progress::number(std::string& line, int rank) {
   Place& place = places_[rank];
   const auto counter = find_counter(line);
-  const auto epoch = find_epoch(counter ? counter->before : line);
-  if (epoch == 0) place.first_epoch = 0;
-  if (!counter) {
-    line = epoch && place.step && line.find("%|") == std::string::npos
-               ? fmt::format("step {} | {}", *place.step, line)
-               : "";
-    return;
+  if (!counter) return number_summary(line, place);
+  const auto epoch = find_epoch(counter->before);
+  if (counter->total != total_ || epoch.has_value() != first_epoch_.has_value())
+    return line.clear();
+  if (epoch && first_epoch_) {
+    const std::int64_t passes = *epoch - *first_epoch_;
+    // Lightning empties its bar before it names the next epoch.
+    if (passes == place.passes && counter->batch == 0 && place.batch > 0) return line.clear();
+    place.passes = passes;
+  } else if (counter->batch < place.batch) {
+    ++place.passes;
   }
-  if (counter->total != total_) return line.clear();
-  if (counter->batch < std::exchange(place.batch, counter->batch)) ++place.passes;
-  if (epoch) place.passes = *epoch - place.first_epoch;
+  place.batch = counter->batch;
   place.step = place.passes * total_ + place.batch;
-  line = fmt::format("step {} | {}", *place.step, with_one_rate(counter->after));
+  line =
+      fmt::format("step {} | {} | {}", *place.step, counter->label, with_one_rate(counter->after));
+}
+
+void Progress::number_summary(std::string& line, Place& place) {
+  const auto epoch = find_epoch(line);
+  if (!epoch || !place.step || line.find("%|") != std::string::npos) return line.clear();
+  if (epoch > std::exchange(place.summed_epoch, epoch)) {
+    ++(std::exchange(place.summed_step, place.step) == place.step ? still_epochs_ : moving_epochs_);
+  }
+  line = fmt::format("step {} | {}", *place.step, line);
 }
 
 }  // namespace stepwatch::detail::foreign

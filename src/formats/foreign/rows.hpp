@@ -55,6 +55,9 @@ class Rows {
   /// Settles the values that could be read in two ways, and warns of those that had no reading.
   void finish(Marks marks);
 
+  /// A progress bar draws each step again and again.
+  bool redraws = false;
+
   const Source& source() const { return *source_; }
   const std::vector<Row>& rows() const { return rows_; }
   const std::vector<std::string>& names() const { return names_; }

@@ -32,6 +32,35 @@ TEST(Progress, TqdmGivesTheRateAndAnEpochsSummaryItsLastStep) {
   EXPECT_EQ(parsed.step_s(), (Points{{1, 2}, {2, 0.2}, {3, 2}, {4, 0.2}}));
 }
 
+TEST(Progress, ABarThatIsEmptiedBetweenEpochsIsNoRestart) {
+  const Parsed parsed(
+      "Epoch 0: 100%|██| 2/2 [00:00<00:00, 4.00batch/s, loss=3]\n"
+      "100%|██| 2/2 [00:00<00:00, 9.00it/s]\n"
+      "Epoch 0:   0%|  | 0/2 [00:00<?, ?it/s, loss=3]\n"
+      "Epoch 1:  50%|█ | 1/2 [00:00<00:00, 2.00s/batch, loss=2]\n");
+  EXPECT_EQ(parsed.curves.at("loss"), (Points{{2, 3}, {3, 2}}));
+  EXPECT_EQ(parsed.step_s(), (Points{{2, 0.25}, {3, 2}}));
+}
+
+TEST(Progress, ValuesMayBeInTheLabelOrInADictBetweenBars) {
+  const Parsed parsed(
+      "Map: 10%|█| 1/10 [00:00<00:00]\nMap: 20%|█| 2/10 [00:00<00:00]\nMap: 30%|█| 3/10 "
+      "[00:00<00:00]\n"
+      "loss: 9.5:  25%|█| 1/4 [00:00<00:00, 4.00it/s]\n"
+      "loss: 3.5:  25%|█| 1/4 [00:00<00:00, 4.00it/s]\n"
+      " 50%|█| 2/4 [00:00<00:00, 4.00it/s]\n"
+      "{'loss': '2.5', 'epoch': '0.5'}\n");
+  EXPECT_EQ(parsed.curves.at("loss"), (Points{{1, 3.5}, {2, 2.5}}));
+  EXPECT_FALSE(says(parsed.warnings, "second value"));
+}
+
+TEST(Progress, ABarThatEndsBeforeTheEpochsIsNotTheirs) {
+  const Parsed parsed(
+      " 50%|█| 1/2 [00:00<00:00, 4.00it/s]\n100%|█| 2/2 [00:00<00:00, 4.00it/s]\n"
+      "epoch 1 loss 3\nepoch 2 loss 2\nepoch 3 loss 1\n");
+  EXPECT_EQ(parsed.curves, (Curves{{"loss", {{1, 3}, {2, 2}, {3, 1}}}}));
+}
+
 TEST(Progress, KerasBarsInBothStyles) {
   for (const std::string bar : {" ━━━━━━━━ 5s", " [====>...] - 5s"}) {
     const std::string epoch =
