@@ -42,8 +42,7 @@ class CudaDevice final : public Device {
   void record(std::size_t slot, cudaStream_t stream, const void* source, std::size_t bytes,
               Reader reader) {
     Entry& entry = entries_[slot];
-    if (entry.event == nullptr)
-      check_cuda(cudaEventCreateWithFlags(&entry.event, cudaEventBlockingSync));
+    if (entry.event == nullptr) create(entry.event);
     entry.reader = reader;
     if (bytes > 0)
       check_cuda(cudaMemcpyAsync(cell(slot), source, bytes, cudaMemcpyDeviceToHost, stream));
@@ -75,6 +74,16 @@ class CudaDevice final : public Device {
     Reader reader = nullptr;
   };
 
+  // An event belongs to the current device, which the caller may have changed since.
+  void create(cudaEvent_t& event) const {
+    int current = device_;
+    check_cuda(cudaGetDevice(&current));
+    if (current != device_) check_cuda(cudaSetDevice(device_));
+    const cudaError_t status = cudaEventCreateWithFlags(&event, cudaEventBlockingSync);
+    if (current != device_) check_cuda(cudaSetDevice(current));
+    check_cuda(status);
+  }
+
   void* cell(std::size_t slot) const { return static_cast<char*>(cells_) + slot * cell_bytes; }
 
   int device_ = 0;
@@ -85,7 +94,8 @@ class CudaDevice final : public Device {
 }  // namespace detail
 
 /// Turns the work queued on a stream into pending values, without ever waiting for it. Make it
-/// while the stream's device is current.
+/// while the stream's device is current, and keep it for the whole run: making and destroying it
+/// may wait for the device.
 class CudaStream {
  public:
   explicit CudaStream(cudaStream_t stream) : stream_(stream) {}
