@@ -78,6 +78,7 @@ void Completer::run() {
     done_ = next_id_ - 1;
     // With no job it still naps once, as if the next had just come. If that does come meanwhile,
     // the training thread need not wake it.
+    if (jobs_.empty() && needs_first_look_) continue;
     const std::int64_t age_ns =
         jobs_.empty() ? 0 : stopwatch_->now_ns() - std::max(jobs_.front().call_ns, last_done_ns_);
     bell_.wait_for(std::chrono::nanoseconds(schedule_.gap_ns(age_ns)));
@@ -161,6 +162,7 @@ void Completer::finish(std::size_t groups_left, std::int64_t seen_ns) {
     result.time_ns = from_ns + (seen_ns - from_ns) / static_cast<std::int64_t>(groups_left + 1);
     result.uncertainty_ns = seen_ns - std::min(std::max(call_ns, seen_pending_ns_), seen_ns);
   }
+  needs_first_look_ = result.time_ns > call_ns && seen_pending_ns_ < call_ns;
   if (result.time_ns > start_ns) schedule_.observe(result.time_ns - start_ns, exact.has_value());
   last_done_ns_ = std::max(last_done_ns_, result.time_ns);
 

@@ -108,6 +108,7 @@ class Completer {
   PollSchedule schedule_;
   std::int64_t last_done_ns_ = 0;
   std::int64_t seen_pending_ns_ = 0;
+  bool needs_first_look_ = true;  // The last job was done at the first poll, which gave its time.
   std::int64_t next_overtaking_check_ns_ = 0;
 };
 
