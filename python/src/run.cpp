@@ -61,7 +61,7 @@ PyObject* take_values(PyObject* self, PyObject* const* objects, Py_ssize_t posit
 
 void log_values(NativeRun& self, nb::handle values, std::optional<std::int64_t> step,
                 const nb::kwargs& by_name) {
-  if (nb::len(by_name) > 0) throw nb::type_error("log takes a dict, as in log({\"score\": 0.5})");
+  if (!by_name.empty()) throw nb::type_error("log takes a dict, as in log({\"score\": 0.5})");
   if (self.engine().producer("log") == nullptr) return;
   Arguments arguments(self.adapter, true);
   arguments.take_mapping(values, "", 0);

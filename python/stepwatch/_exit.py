@@ -25,7 +25,7 @@ def close_at_exit(run: Closable) -> None:
         threading._register_atexit(_close_finished)  # type: ignore[attr-defined]
 
 
-def _uncaught() -> BaseException | None:
+def uncaught() -> BaseException | None:
     """The exception that ends the script. A prompt or a notebook outlives its exceptions."""
     return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
 
@@ -44,9 +44,9 @@ def _close_finished() -> None:
     for run in list(_open_runs):
         trainer = run._trainer()
         if trainer is main or not others or (trainer is not None and not trainer.is_alive()):
-            run._end(_uncaught())
+            run._end(uncaught())
 
 
 def _close_all() -> None:
     for run in list(_open_runs):
-        run._end(_uncaught())
+        run._end(uncaught())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +13,7 @@ from ._adapter import Adapter
 from ._config import library_versions, plain_config
 from ._sinks import RunInfo, SinkSpec, bridge_sinks
 from ._storage import is_url
-from ._warnings import check_handler, never_raising
+from ._warnings import check_handler, never_raising, weakly
 
 if TYPE_CHECKING:
     from ._storage.spool import Spool
@@ -91,7 +92,8 @@ class Run(_core.Run):
         if peak_flops is True:
             raise ValueError("peak_flops must be a device's FLOP/s, None to detect it, or False")
         check_handler(on_warning)
-        warn = never_raising(on_warning)
+        warn = self._on_warning = never_raising(on_warning)
+        self._older_errors = {id(sys.exc_info()[1]), id(_exit.uncaught())}
         settings = plain_config(config)
         place = _exchange.connect(exchange, rank, world_size)
         spool = None
@@ -136,7 +138,7 @@ class Run(_core.Run):
             "config": json.dumps(settings) if settings else "",
             "versions": library_versions(),
             # Without a handler, warnings need no GIL: a hang is told even while Python is stuck.
-            "on_warning": warn if on_warning else None,
+            "on_warning": weakly(warn) if on_warning else None,
             "clock": _clock,
         }
         if spool:
@@ -152,16 +154,16 @@ class Run(_core.Run):
 
     def close(self) -> None:
         """Ends the last interval and stops. Further calls do nothing."""
-        self._end(None)
+        self._end(sys.exc_info()[1])  # Set in a `finally` that an exception passes through.
 
     def _end(self, error: BaseException | None) -> None:
         """Only the error's type is kept: its message could hold anything."""
-        clean = error is None or isinstance(error, GeneratorExit)
-        if isinstance(error, SystemExit):
+        clean = id(error) in self._older_errors or isinstance(error, GeneratorExit | StopIteration)
+        if type(error) is SystemExit:
             clean = error.code in (None, 0)
         began = time.monotonic()
         try:
-            self._close("" if clean else type(error).__name__)
+            self._close("" if error is None or clean else type(error).__name__)
         finally:
             if self._spool:
                 self._spool.close(began)
@@ -182,7 +184,7 @@ class Run(_core.Run):
 
     def __del__(self) -> None:
         if self._spool:
-            self.close()
+            self._end(None)
 
     def __enter__(self) -> "Run":
         return self

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import weakref
 from collections.abc import Callable
 
 Warn = Callable[[str], object]
@@ -28,3 +29,9 @@ def never_raising(on_warning: Warn | None) -> Warn:
             print_warning(message)
 
     return warn
+
+
+def weakly(warn: Warn) -> Warn:
+    """For the core, whose references the collector cannot see: a method would keep its trainer."""
+    reference = weakref.ref(warn)
+    return lambda message: (reference() or print_warning)(message)

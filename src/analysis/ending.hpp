@@ -10,7 +10,10 @@ struct Ending {
   std::string error{};  ///< The type of the exception that ended it, if one did.
   int rank = 0;
 
-  bool failed() const { return !error.empty() && error != "KeyboardInterrupt"; }
+  /// Lightning raises SIGTERMException when a job is preempted.
+  bool failed() const {
+    return !error.empty() && error != "KeyboardInterrupt" && error != "SIGTERMException";
+  }
   std::string_view state() const {
     return error.empty() ? "finished" : failed() ? "failed" : "interrupted";
   }

@@ -203,6 +203,7 @@ void Engine::flush() {
     if (!waiter.until(1, [&] { return worker_->settled(); })) late = "another rank";
     if (parts_.courier) pass(waiter);
     if (!waiter.until(0, [&] { return sinks_settled(); })) late = "a sink";
+    if (notices_->is_current()) return;  // A warning's handler has called this.
     if (late != nullptr)
       warn_(std::string("flush stopped waiting for ") + late + " after timeout_s");
     waiter.until(0, [&] { return notices_->idle(); });
@@ -296,7 +297,7 @@ void Engine::stop_threads(Waiter& waiter, std::int64_t pending) {
   });
   for (const auto& outlet : parts_.outlets) outlet->abandon();
   notices_->stop();
-  waiter.until(0, [&] { return notices_->finished(); });
+  waiter.until(0, [&] { return notices_->finished() || notices_->is_current(); });
 }
 
 }  // namespace stepwatch::detail

@@ -46,7 +46,7 @@ Thread& Thread::operator=(Thread&& other) noexcept {
 
 Thread::~Thread() {
   if (!thread_.joinable()) return;
-  if (finished() && thread_.get_id() != std::this_thread::get_id()) {
+  if (finished() && !is_current()) {
     thread_.join();
   } else {
     thread_.detach();
@@ -79,6 +79,11 @@ void Errands::serve(Shared& shared) {
 bool Errands::idle() const {
   const std::lock_guard lock(shared_->mutex);
   return shared_->unfinished == 0;
+}
+
+bool Errands::is_current() const {
+  const std::lock_guard lock(shared_->mutex);
+  return thread_.is_current();
 }
 
 void Errands::stop() {

@@ -46,6 +46,7 @@ class Thread {
 
   /// The body has returned and been destroyed, or there never was one.
   bool finished() const { return !finished_ || *finished_; }
+  bool is_current() const { return thread_.get_id() == std::this_thread::get_id(); }
 
  private:
   std::shared_ptr<std::atomic<bool>> finished_;
@@ -63,6 +64,8 @@ class Errands {
   void run(std::function<void()> job);
   /// No job waits or runs.
   bool idle() const;
+  /// The caller is one of its jobs, and so must not wait for them.
+  bool is_current() const;
   /// Lets the thread end after the jobs that it has.
   void stop();
   bool finished() const;

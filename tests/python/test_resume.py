@@ -47,6 +47,14 @@ def test_every_loader_shows_one_value_a_step_after_two_resumes(tmp_path):
         ("with run: raise KeyboardInterrupt", -signal.SIGINT, "interrupted", "KeyboardInterrupt"),
         ("with run: raise SystemExit(3)", 3, "failed", "SystemExit"),
         ("with run: raise SystemExit(0)", 0, "finished", None),
+        ("try: 1 / 0\nfinally: run.close()", 1, "failed", "ZeroDivisionError"),
+        ("try: next(iter([]))\nexcept StopIteration: run.close()", 0, "finished", None),
+        (
+            "class SIGTERMException(SystemExit): ...\nwith run: raise SIGTERMException",
+            0,
+            "interrupted",
+            "SIGTERMException",
+        ),
         ("run.close(); raise MemoryError", 1, "finished", None),
     ],
 )
@@ -61,6 +69,14 @@ def test_the_report_says_how_an_attempt_ended(script, tmp_path, ending, status, 
 
     stepwatch.Run(tmp_path / "run", start_step=1, sinks=[]).close()
     assert json.loads(command("report", tmp_path / "run", "--json"))["state"] == "finished"
+
+
+def test_an_exception_from_before_a_run_opened_is_not_its_own(tmp_path):
+    try:
+        raise MemoryError
+    except MemoryError:
+        stepwatch.Run(tmp_path, sinks=[]).close()
+    assert json.loads(command("report", tmp_path, "--json"))["state"] == "finished"
 
 
 def test_a_version_1_run_opens_whole_and_goes_on(tmp_path):

@@ -9,6 +9,7 @@ import math
 import random
 import sys
 import threading
+import time
 import weakref
 from concurrent.futures import Future
 from fractions import Fraction
@@ -231,6 +232,27 @@ def test_warnings_go_to_the_handler_or_if_it_raises_to_standard_error(open_run, 
     with open_run(on_warning=lambda _: 1 / 0, start_step=1) as run:
         run.step(loss=math.nan)
     assert "stepwatch: the loss is not finite at step 2" in capfd.readouterr().err
+
+
+def test_a_warnings_handler_may_close_its_run_and_is_let_go_of(tmp_path):
+    closed = threading.Event()
+
+    class Trainer:
+        def stop(self, message):
+            self.run.flush()
+            self.run.close()
+            closed.set()
+
+    trainer = Trainer()
+    trainer.run = stepwatch.Run(tmp_path, sinks=[], on_warning=trainer.stop, timeout_s=1e6)
+    trainer.run.step(loss=math.nan)
+    assert closed.wait(60)
+    alive = weakref.ref(trainer)
+    del trainer
+    deadline = time.monotonic() + 60
+    while alive() is not None:
+        assert time.monotonic() < deadline
+        gc.collect()
 
 
 def test_every_sink_and_load_agree_and_json_is_strict(tmp_path):
