@@ -54,13 +54,10 @@ double merge_ms(int ranks) {
       hub.receive(decode_note(open_frame(message, message_format)), {});
     hub.settle({}, false);
     const Board board = hub.changed_board().value();
-    const std::size_t board_bytes = encode_message(board).size();
+    const std::string posted = encode_message(board);
     times.push_back((now_s() - start) * 1e3);
-    if (decode_record(board.answers.back().data).at("ranks") != ranks)
+    if (posted.empty() || decode_record(board.answers.back().data).at("ranks") != ranks)
       throw std::runtime_error("a rank was lost");
-    if (interval == 0)
-      fmt::print("{} ranks: {} bytes a message, {} on the board\n", ranks, messages[0].size(),
-                 board_bytes);
   }
   return quantile(times, 0.5);
 }
@@ -68,10 +65,16 @@ double merge_ms(int ranks) {
 }  // namespace
 
 int main() {  // NOLINT(bugprone-exception-escape)
-  const double small = merge_ms(4096);
-  const double large = merge_ms(16'384);
+  // In turns, since a machine's speed drifts.
+  std::vector<double> small;
+  std::vector<double> growth;
+  for (int round = 0; round < 5; ++round) {
+    small.push_back(merge_ms(4096));
+    growth.push_back(merge_ms(16'384) / small.back() / 4);
+  }
+  fmt::print("{} bytes a message\n", message_of({.world_size = 4096}, 0, 0).size());
   Targets targets;
-  targets.at_most("ms to merge an interval of 4,096 ranks", small, 20);
-  targets.at_most("growth of the cost per rank, up to 16,384 ranks", large / small / 4, 1.5);
+  targets.at_most("ms to merge an interval of 4,096 ranks", quantile(small, 0.5), 20);
+  targets.at_most("growth of the cost per rank, up to 16,384 ranks", quantile(growth, 0.5), 1.5);
   return targets.exit_status();
 }

@@ -2,9 +2,9 @@
 //
 //   report [RANKS STEPS]
 //
-// Each report is made in a process of its own, whose CPU time and peak memory are measured. A step
-// is a fetch and five values. The full size, `report 1024 100000`, needs 4 GB of disk and so is
-// not among the defaults.
+// Each report is made three times, in a process of its own, whose CPU time and peak memory are
+// measured. A step is a fetch and five values. The full size, `report 1024 100000`, needs 4 GB of
+// disk and so is not among the defaults.
 #include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -59,16 +59,22 @@ void measure(int ranks, int steps) {
     write_run(dir, ranks, steps);
     return true;
   });
-  const rusage usage = in_child([&] {
-    const Report report = make_report(table_from_journals(dir.path(), {}), {});
-    return report.table.steps == steps && report.findings.size() == 1 &&
-           !report_text(report, {}).empty();
-  });
-  const double cpu_s = static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-                       static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
-  fmt::print("{:>6} {:>9} {:>8.2f} {:>22.2f} {:>8.0f}\n", ranks, steps, cpu_s,
-             static_cast<double>(ranks) * steps / cpu_s / 1e6,
-             static_cast<double>(usage.ru_maxrss) / 1024);
+  std::array<double, 3> rates{};
+  long peak_kb = 0;
+  for (double& rate : rates) {
+    const rusage usage = in_child([&] {
+      const Report report = make_report(table_from_journals(dir.path(), {}), {});
+      return report.table.steps == steps && report.findings.size() == 1 &&
+             !report_text(report, {}).empty();
+    });
+    const double cpu_s = static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+                         static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+    rate = static_cast<double>(ranks) * steps / cpu_s / 1e6;
+    peak_kb = std::max(peak_kb, usage.ru_maxrss);
+  }
+  std::ranges::sort(rates);
+  fmt::print("{:>6} {:>9} {:>8.2f} {:>7.2f} {:>8.2f} {:>8}\n", ranks, steps, rates[0], rates[1],
+             rates[2], peak_kb / 1024);
   std::fflush(stdout);
 }
 
@@ -76,8 +82,8 @@ void measure(int ranks, int steps) {
 
 int main(int argc, char** argv) try {
   fmt::print(
-      "Targets: 5 million rank-steps a second; under 500 MB at 1,024 x 100,000.\n"
-      " ranks     steps    CPU s  million rank-steps/s  peak MB\n");
+      "Targets: 5 million rank-steps a CPU second; under 500 MB at 1,024 x 100,000.\n"
+      " ranks     steps  slowest  median  fastest  peak MB\n");
   std::fflush(stdout);
   if (argc == 3) {
     measure(std::stoi(argv[1]), std::stoi(argv[2]));

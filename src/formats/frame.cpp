@@ -98,7 +98,8 @@ std::optional<FrameReader::Frame> FrameReader::next() {
 }
 
 std::string_view FrameReader::peek(std::uint64_t offset, std::size_t size) {
-  constexpr std::size_t chunk_bytes = 64 * 1024;
+  // Many readers want only the header at the start.
+  const std::size_t chunk_bytes = offset == 0 ? 4 * 1024 : 64 * 1024;
   if (offset < buffer_offset_ || offset > buffer_offset_ + buffer_.size()) {
     buffer_.clear();
     buffer_offset_ = offset;
