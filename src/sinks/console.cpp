@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -38,8 +39,9 @@ class ConsoleLine {
     std::string second_line;
     const auto moved = std::ranges::find(cells_, aside, &Cell::need);
     if (moved != cells_.end() && width(aside) > columns) {
-      // One column further in, so that "local:" ends where "global:" does.
-      second_line = std::string(cells_.front().text.size() + 3, ' ') + moved->text + "\n";
+      std::size_t indent = 1;  // So that "local:" ends where "global:" does.
+      for (const Cell& cell : std::span(cells_.begin(), moved)) indent += cell.text.size() + 2;
+      second_line = std::string(indent, ' ') + moved->text + "\n";
       cells_.erase(moved);
     }
     for (const Need need : {spare, useful}) {

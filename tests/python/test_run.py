@@ -255,6 +255,25 @@ def test_a_warnings_handler_may_close_its_run_and_is_let_go_of(tmp_path):
         gc.collect()
 
 
+def test_on_a_terminal_a_line_replaces_a_progress_bar_and_fits_the_width(script):
+    shown = script("""
+        import fcntl, os, struct, termios, stepwatch
+        os.environ.update(TERM="xterm", NO_COLOR="1")
+        screen, terminal = os.openpty()
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 40, 0, 0))
+        os.dup2(terminal, 2)
+        os.write(2, b"40%|####")
+        with stepwatch.Run("run") as run:
+            run.step(loss=2, lr=0.5, grad_norm=1)
+        text = b""
+        while text.count(b"\\n") < 2:
+            text += os.read(screen, 4096)
+        print(ascii(text))
+    """).stdout
+    assert r"40%|####\r\x1b[Kstep     1  first step" in shown
+    assert r"step     1  loss 2.0000  lr 0.5\r\n" in shown
+
+
 def test_every_sink_and_load_agree_and_json_is_strict(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

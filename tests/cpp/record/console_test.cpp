@@ -48,6 +48,16 @@ TEST(Console, OnANarrowTerminalThisRanksFiguresGoUnderTheJobs) {
             "                 local: loss 2.5000 bpb 1.2500 bytes 12.3k\n");
 }
 
+TEST(Console, APhasesSecondLineIsAlignedToo) {
+  const Record record{.kind = Record::Kind::phase,
+                      .step = 1,
+                      .phase = "eval",
+                      .fields = {{"eval/loss/global", 2.0}, {"eval/loss/local", 3.0}}};
+  EXPECT_EQ(ConsoleLines({.world_size = 2}, false).record(record, 40),
+            "step     1  eval  global: loss 2.0000\n"
+            "                   local: loss 3.0000\n");
+}
+
 TEST(Console, ExtrasFillWhatRoomIsLeft) {
   const Record record{.step = 1,
                       .fields = {{"loss/global", 2.0},
