@@ -8,10 +8,9 @@ namespace {
 using namespace stepwatch::bench;
 using namespace stepwatch::detail;
 
-struct CountingListener final : Hub::Listener {
-  std::int64_t summaries = 0;
+struct StrictListener final : Hub::Listener {
   void on_warning(const std::string& message) override { throw std::runtime_error(message); }
-  void on_peer_summary(std::string_view /*summary*/) override { ++summaries; }
+  void on_peer_summary(std::string_view /*summary*/) override {}
   void on_peer_hang(int /*rank*/, const std::optional<HangNotice>& /*hang*/) override {}
 };
 
@@ -43,7 +42,7 @@ std::string message_of(const Job& job, int rank, std::int64_t interval) {
 
 double merge_ms(int ranks) {
   const Job job{.world_size = ranks};
-  CountingListener listener;
+  StrictListener listener;
   Hub hub(job, 0, 1, std::chrono::seconds(30), listener);
   std::vector<double> times;
   for (std::int64_t interval = 0; interval < 15; ++interval) {
@@ -54,9 +53,9 @@ double merge_ms(int ranks) {
       hub.receive(decode_note(open_frame(message, message_format)), {});
     hub.settle({}, false);
     const Board board = hub.changed_board().value();
-    const std::string posted = encode_message(board);
+    encode_message(board);
     times.push_back((now_s() - start) * 1e3);
-    if (posted.empty() || decode_record(board.answers.back().data).at("ranks") != ranks)
+    if (decode_record(board.answers.back().data).at("ranks") != ranks)
       throw std::runtime_error("a rank was lost");
   }
   return quantile(times, 0.5);

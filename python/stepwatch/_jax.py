@@ -1,7 +1,6 @@
 """JAX arrays as pending values, JAX's device, and its compilations."""
 
 import functools
-import itertools
 import threading
 from typing import Any
 
@@ -13,7 +12,6 @@ from ._adapter import Device
 from ._pending import Adapted, Failed, Pending, check_size
 
 _ONE_DEVICE = jax.sharding.SingleDeviceSharding
-_current_mesh = jax.sharding.get_abstract_mesh
 _reader = threading.local()
 
 
@@ -62,7 +60,7 @@ class _Copies:
             waits = [_local_part(x) for x in waits]
             copy, arguments = _stepwatch_wait, [values, waits]
         # This comes first: it raises for a deleted array, on which is_ready() can crash.
-        if _current_mesh().empty:
+        if jax.sharding.get_abstract_mesh().empty:
             self._arrays = copy(*arguments)
         else:  # The trainer's mesh would refuse a computation on one device.
             with jax.set_mesh(None):
@@ -114,9 +112,7 @@ class JaxValues:
             together = _Copies(arrays, waits)
         except (ValueError, TypeError, RuntimeError):
             return self._convert_singly(names, arrays, waits)
-        return list(zip(itertools.repeat(together), range(len(arrays)))), [
-            together
-        ] if waits else []
+        return [(together, i) for i in range(len(arrays))], [together] if waits else []
 
     @staticmethod
     def _convert_singly(

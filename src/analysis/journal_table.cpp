@@ -213,7 +213,6 @@ RunTable table_from_journals(const std::filesystem::path& dir, const Warn& warn)
   RunTable table = builder.finish();
   table.path = dir.string();
   table.source = "journal";
-
   table.attempts = std::ssize(attempts);
   table.by_step = builders.steps.finish(table.curves);
   table.by_interval = builders.intervals.finish(table.curves);  // Its curves pool all ranks.

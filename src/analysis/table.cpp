@@ -53,10 +53,9 @@ void Nonfinite::add(const Nonfinite& more) {
 std::vector<std::string> RunTable::curves_named(std::string_view word) const {
   std::vector<std::string> names;
   for (const auto& [name, series] : curves) {
-    const std::string lower = lower_case(name);
-    const auto has = [&](std::string_view part) { return lower.find(part) != std::string::npos; };
-    if (!series.values.empty() && (word.empty() || (has(word) && !has("scal"))))
-      names.push_back(name);
+    const bool named =
+        word.empty() || (contains_any(name, {word}) && !contains_any(name, {"scal"}));
+    if (named && !series.values.empty()) names.push_back(name);
   }
   std::ranges::stable_sort(names, std::greater(),
                            [&](const std::string& name) { return curves.at(name).values.size(); });

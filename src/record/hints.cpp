@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <ranges>
 
 #include "support/text.hpp"
 
@@ -18,6 +16,8 @@ std::string bare_name(std::string_view name) {
   return letters;
 }
 
+bool has_loss(const Tally& tally) { return tally.mean_loss() || tally.nonfinite > 0; }
+
 // The built-in value that an extra seems meant for, if that is missing.
 std::string_view meant_for(std::string_view name, const Tally& tally) {
   const auto is_any = [bare = bare_name(name)](std::initializer_list<std::string_view> words) {
@@ -28,8 +28,7 @@ std::string_view meant_for(std::string_view name, const Tally& tally) {
   if (!tally.work.samples.given && !tally.work.tokens.given &&
       is_any({"sample", "samples", "nsamples", "numsamples", "examples", "batchsize"}))
     return "samples";
-  if (!tally.mean_loss() && tally.nonfinite == 0 &&
-      is_any({"loss", "trainloss", "train/loss", "trainingloss"}))
+  if (!has_loss(tally) && is_any({"loss", "trainloss", "train/loss", "trainingloss"}))
     return "loss";
   return {};
 }
@@ -50,7 +49,7 @@ void Hints::observe(const Event& event) {
   using enum Event::Kind;
   if (event.kind == step || (event.kind == add && event.slot == step_slot)) {
     (event.kind == step ? ended_step_ : began_step_) = true;
-    if (!host_.open().empty() && !told_pause_) check_pause(event);
+    if (!told_pause_) check_pause(event);
   }
   if (event.kind == ready) may_time_dispatch_ = false;
   if (event.kind == close && began_step_ && !ended_step_ && event.text.empty()) {
@@ -73,7 +72,7 @@ void Hints::check_pause(const Event& event) {
 void Hints::check_first_interval(const Summary& interval) const {
   const Tally& tally = interval.tally;
   for (const Reduced& extra : tally.extras) check_name(names_.keys.text(extra.key), tally);
-  if (may_time_dispatch_ && !tally.mean_loss() && tally.nonfinite == 0) {
+  if (may_time_dispatch_ && !has_loss(tally)) {
     warn_(
         "no step has had a loss or a JAX array, so unless the loop waits for its results only "
         "dispatch is timed; pass the loss, or any result as wait=");

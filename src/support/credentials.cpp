@@ -1,7 +1,6 @@
 #include "support/credentials.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "support/text.hpp"
 
@@ -28,10 +27,7 @@ std::string_view without_user(std::string_view url) {
 }
 
 bool names_a_secret(std::string_view parameter) {
-  const std::string name = lower_case(parameter);
-  constexpr std::array words = {"auth", "credential", "key", "pass", "secret", "sig", "token"};
-  return std::ranges::any_of(
-      words, [&](const char* word) { return name.find(word) != std::string::npos; });
+  return contains_any(parameter, {"auth", "credential", "key", "pass", "secret", "sig", "token"});
 }
 
 void append_without_secret_parameters(std::string& out, std::string_view url) {

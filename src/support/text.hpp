@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,9 @@ std::string printable(std::string_view text);
 
 /// `text` with its ASCII capitals made small, whatever the locale.
 std::string lower_case(std::string_view text);
+
+/// Whether `text`, in any case, contains one of these lower-case words.
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> words);
 
 /// Appends `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
 void append_json_string(std::string& out, std::string_view text);

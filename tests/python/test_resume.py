@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from command_line import command
+from command_line import command, report
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 from tensorboard_server import fast_loader_scalars
 
@@ -60,15 +60,14 @@ def test_every_loader_shows_one_value_a_step_after_two_resumes(tmp_path):
 )
 def test_the_report_says_how_an_attempt_ended(script, tmp_path, ending, status, state, error):
     script(f"import stepwatch; run = stepwatch.Run('run'); run.step()\n{ending}", status=status)
-    text = command("report", tmp_path / "run", "--json")
-    report = json.loads(text)
-    assert (report["state"], report.get("error")) == (state, error)
-    assert report["verdict"].startswith("The run failed after step 1") == (state == "failed")
-    assert "secret" not in text
+    found = report(tmp_path / "run")
+    assert (found["state"], found.get("error")) == (state, error)
+    assert found["verdict"].startswith("The run failed after step 1") == (state == "failed")
+    assert "secret" not in json.dumps(found)
     assert command("watch", tmp_path / "run").startswith(state)
 
     stepwatch.Run(tmp_path / "run", start_step=1, sinks=[]).close()
-    assert json.loads(command("report", tmp_path / "run", "--json"))["state"] == "finished"
+    assert report(tmp_path / "run")["state"] == "finished"
 
 
 def test_an_exception_from_before_a_run_opened_is_not_its_own(tmp_path):
@@ -76,7 +75,7 @@ def test_an_exception_from_before_a_run_opened_is_not_its_own(tmp_path):
         raise MemoryError
     except MemoryError:
         stepwatch.Run(tmp_path, sinks=[]).close()
-    assert json.loads(command("report", tmp_path, "--json"))["state"] == "finished"
+    assert report(tmp_path)["state"] == "finished"
 
 
 def test_a_version_1_run_opens_whole_and_goes_on(tmp_path):

@@ -1,6 +1,7 @@
 #include "formats/foreign/console_line.hpp"
 
 #include "formats/foreign/characters.hpp"
+#include "formats/foreign/decode.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {
@@ -162,8 +163,6 @@ class PairScanner {
   std::vector<Pair> pairs_;
 };
 
-}  // namespace
-
 std::optional<int> remove_rank(std::string& line) {
   const std::size_t first = line.find_first_not_of(' ');
   for (std::size_t at = first; at < prefix_bytes; at = line.find('[', at + 1)) {
@@ -200,6 +199,15 @@ std::optional<Entry> remove_timestamp(std::string& line) {
     return entry;
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+BareLine without_prefixes(std::string_view raw) {
+  BareLine line{fold_to_ascii(without_escapes(raw))};
+  line.rank = remove_rank(line.text);
+  line.timestamp = remove_timestamp(line.text);
+  return line;
 }
 
 std::vector<Pair> find_pairs(std::string_view line) { return PairScanner(line).scan(); }

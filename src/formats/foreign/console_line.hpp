@@ -10,12 +10,17 @@
 
 namespace stepwatch::detail::foreign {
 
-/// The rank in a launcher's prefix, which is blanked: "[rank3]:", "[default3]:", srun's "3: " or
-/// mpirun's "[1,3]<stdout>:".
-std::optional<int> remove_rank(std::string& line);
+/// A line in ASCII without escape sequences, and with its prefixes blanked.
+struct BareLine {
+  std::string text;
+  /// From a launcher's prefix: "[rank3]:", "[default3]:", srun's "3: " or mpirun's
+  /// "[1,3]<stdout>:".
+  std::optional<int> rank{};
+  /// From near the start. A time of day alone is not `is_date`.
+  std::optional<Entry> timestamp{};
+};
 
-/// The timestamp near the start of a line, which is blanked. A time of day alone is not `is_date`.
-std::optional<Entry> remove_timestamp(std::string& line);
+BareLine without_prefixes(std::string_view raw);
 
 struct Pair {
   /// The words before the number, back to the last divider or value.

@@ -64,9 +64,7 @@ class ConsoleReader {
 
  private:
   void read_line(std::size_t number, std::string_view raw) {
-    std::string line = fold_to_ascii(without_escapes(raw));
-    const auto rank = remove_rank(line);
-    auto timestamp = remove_timestamp(line);
+    auto [line, rank, timestamp] = without_prefixes(raw);
     if (progress_ != nullptr) progress_->number(line, rank.value_or(0));
     const std::vector<Pair> pairs = find_pairs(line);
     entries_.clear();

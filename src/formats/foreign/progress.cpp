@@ -31,12 +31,6 @@ bool mentions_evaluation(std::string_view text) {
   return false;
 }
 
-bool mentions(std::string_view text, std::initializer_list<std::string_view> words) {
-  const std::string lower = lower_case(text);
-  return std::ranges::any_of(words,
-                             [&](auto word) { return lower.find(word) != std::string::npos; });
-}
-
 // What stands before " 40%|".
 std::string_view label_in(std::string_view before) {
   const std::size_t bar = before.find("%|");
@@ -94,7 +88,7 @@ std::optional<Counter> find_counter(std::string_view line) {
     // Such as "Downloading" or "Map".
     const bool other_work =
         std::ranges::any_of(counter.label, is_letter) &&
-        !mentions(counter.label, {"epoch", "train", "loss", "iter", "step", "batch"});
+        !contains_any(counter.label, {"epoch", "train", "loss", "iter", "step", "batch"});
     if (other_work || counter.batch > counter.total || mentions_evaluation(before)) break;
     return counter;
   }
@@ -125,13 +119,11 @@ std::optional<Progress> Progress::find(std::string_view text, const Source& sour
   std::map<int, Seen> by_total;
   Lines lines(text, source);
   while (const auto line = lines.next()) {
-    std::string plain = fold_to_ascii(without_escapes(*line));
-    remove_rank(plain);
-    remove_timestamp(plain);
+    const std::string plain = without_prefixes(*line).text;
     const auto counter = find_counter(plain);
     if (!counter) continue;
     Seen& seen = by_total[counter->total];
-    seen.of_training |= mentions(plain, {"epoch", "train", "loss"});
+    seen.of_training |= contains_any(plain, {"epoch", "train", "loss"});
     ++seen.lines;
     if (const auto epoch = find_epoch(counter->before))
       seen.first_epoch = std::min(seen.first_epoch.value_or(1), *epoch);

@@ -32,11 +32,11 @@ Outcome command(const std::vector<std::string>& words) {
   return outcome;
 }
 
-void write_steady_run(const TempDir& dir, int steps, double step_s) {
+void write_steady_run(const TempDir& dir, int steps, double step_s, Item count = tokens(100)) {
   ScriptedRank rank(dir.path());
   while (rank.steps() < steps) {
     rank.phase("data", 0.25);
-    rank.step(step_s - 0.25, {loss(2), tokens(100)});
+    rank.step(step_s - 0.25, {loss(2), count});
   }
   rank.close();
 }
@@ -160,16 +160,11 @@ TEST(Commands, CompareFailsOnlyOnARegression) {
 }
 
 TEST(Commands, SamplesStandInForTokens) {
-  const auto write_run = [](const TempDir& dir, std::int64_t samples, double step_s) {
-    ScriptedRank rank(dir.path());
-    while (rank.steps() < 50) rank.step(step_s, {Item::of(detail::key::samples, samples)});
-    rank.close();
-  };
   const TempDir small;
   const TempDir large;
   const TempDir of_tokens;
-  write_run(small, 32, 1);
-  write_run(large, 64, 1.6);
+  write_steady_run(small, 50, 1, Item::of(detail::key::samples, std::int64_t{32}));
+  write_steady_run(large, 50, 1.6, Item::of(detail::key::samples, std::int64_t{64}));
   write_steady_run(of_tokens, 50, 1);
   EXPECT_EQ(json::parse(command({"report", large.path(), "--json"}).out)["samples_per_s"], 40);
   EXPECT_NE(command({"watch", large.path()}).out.find("40 samples/s"), std::string::npos);
