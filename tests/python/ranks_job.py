@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from concurrent.futures import Future
 from pathlib import Path
 
 import stepwatch
@@ -38,6 +39,9 @@ def open_run(name, **options):
 
 
 def train(run, clock, steps, **values):
+    if transport == "jax":  # Or a run with no loss would be told that it may time only dispatch.
+        values["wait"] = Future()
+        values["wait"].set_result(None)
     for _ in range(steps):
         clock.advance(1)
         run.step(**values)

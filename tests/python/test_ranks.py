@@ -24,10 +24,7 @@ def subset(record, expected):
 def test_every_transport_gives_the_same_figures(transport, tmp_path):
     launcher = {"torch": torchrun(3), "mpi": mpirun(3)}.get(transport)
     errors = launch(launcher, 3, JOB, transport, tmp_path, "suite")
-    # Some of the suite's runs have no loss, which under JAX earns a hint.
-    assert [
-        line for line in errors.splitlines() if "stepwatch:" in line and "dispatch" not in line
-    ] == []
+    assert "stepwatch:" not in errors
     assert "local: loss 2.0000  global: loss 3.8000" in errors
 
     def kept(name):
