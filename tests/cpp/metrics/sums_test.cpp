@@ -49,18 +49,39 @@ TEST(Pool, GivesTheSameFiguresHoweverEntriesFallToRanks) {
 }
 
 TEST(PeakFlops, MatchesWholeWordsInAnyCase) {
-  for (const auto& [name, tflops] : {std::pair{"NVIDIA A100-SXM4-80GB", 312},
+  for (const auto& [name, tflops] : {std::pair{"NVIDIA A100-SXM4-80GB", 312.0},
                                      {"NVIDIA H100 PCIe", 756},
                                      {"nvidia h100 nvl", 835},
-                                     {"NVIDIA H20", 148},
+                                     {"NVIDIA H20-3e", 148},
                                      {"NVIDIA H200", 989},
+                                     {"NVIDIA GH200 480GB", 989},
                                      {"NVIDIA GB200", 2500},
+                                     {"NVIDIA B300 SXM6 AC", 2250},
+                                     {"NVIDIA A10", 125},
+                                     {"NVIDIA L4", 121},
+                                     {"NVIDIA L40", 181},
+                                     {"Tesla V100-PCIE-32GB", 112},
+                                     {"Tesla T4", 65},
+                                     {"NVIDIA GeForce RTX 4090", 165.2},
                                      {"TPU v5 lite", 197},
                                      {"TPU v5", 459},
-                                     {"AMD Instinct MI300X", 1300}}) {
+                                     {"TPU7x", 1153.5},
+                                     {"AMD Instinct MI300X", 1307.4}}) {
     EXPECT_EQ(peak_flops(name), tflops * 1e12) << name;
   }
-  for (const char* name : {"NVIDIA RTX A1000", "NVIDIA A100-SXM4-40GB MIG 1g.5gb", "cpu", ""}) {
+}
+
+TEST(PeakFlops, KnowsNoneForACardThatIsOnlyNamedLikeAnother) {
+  for (const char* name : {"NVIDIA RTX A1000", "NVIDIA A10G", "NVIDIA GeForce RTX 4090 Laptop GPU",
+                           "NVIDIA GeForce RTX 3090 Ti", "NVIDIA GeForce RTX 4090 D", "cpu", ""}) {
+    EXPECT_FALSE(peak_flops(name)) << name;
+  }
+}
+
+TEST(PeakFlops, KnowsNoneForASliceOfACard) {
+  for (const char* name :
+       {"NVIDIA A100-SXM4-40GB MIG 1g.5gb", "NVIDIA H100-1-10C", "GRID A100-4C", "NVIDIA A10-24Q",
+        "NVIDIA L40S-2B", "GRID T4-8A", "NVIDIA A30-1-6CME", "NVIDIA A40-8Q "}) {
     EXPECT_FALSE(peak_flops(name)) << name;
   }
 }
