@@ -1,0 +1,64 @@
+#include "control.hpp"
+
+#include <utility>
+
+#include "machine.hpp"
+
+namespace stand_in {
+namespace {
+
+// Guarded by the machine's lock.
+std::vector<std::shared_ptr<Work>>& held_work() {
+  static std::vector<std::shared_ptr<Work>> held;
+  return held;
+}
+
+template <class T>
+void set(T Controls::* control, T value) {
+  const std::lock_guard lock(machine().mutex);
+  machine().controls.*control = value;
+  machine().changed.notify_all();
+}
+
+}  // namespace
+}  // namespace stand_in
+
+using namespace stand_in;
+
+void stand_in_log_calls(bool on) { set(&Controls::logging, on); }
+void stand_in_block_queries(bool on) { set(&Controls::block_queries, on); }
+void stand_in_ignore_relaxed_mode(bool on) { set(&Controls::ignore_relaxed_mode, on); }
+void stand_in_skip_unknown_kernels(bool on) { set(&Controls::skip_unknown_kernels, on); }
+void stand_in_set_copy_rate(double bytes_per_s) { set(&Controls::copy_bytes_per_s, bytes_per_s); }
+
+const char* stand_in_take_log() {
+  thread_local std::string taken;
+  const std::lock_guard lock(machine().mutex);
+  taken = std::exchange(machine().log, {});
+  return taken.c_str();
+}
+
+void stand_in_hold(cudaStream_t stream) {
+  Call call(__func__, stream);
+  if (call.enqueue({.held = true}) == cudaSuccess) held_work().push_back(call.stream.queue.last);
+}
+
+void stand_in_release() {
+  const Call call(__func__);
+  for (const auto& work : std::exchange(held_work(), {})) Scheduler::release(*work);
+  call.gpu.changed.notify_all();
+}
+
+void stand_in_queue_fault(cudaStream_t stream) {
+  Call(__func__, stream).enqueue({.effect = [] {
+    machine().sticky_error = cudaErrorIllegalAddress;
+  }});
+}
+
+void stand_in_reset() {
+  stand_in_release();
+  const std::lock_guard lock(machine().mutex);
+  machine().controls = {};
+  machine().log.clear();
+  machine().changed.notify_all();
+}
