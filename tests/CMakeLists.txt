@@ -7,17 +7,7 @@ add_compile_options(-O0)
 add_subdirectory(cpp)
 
 if(STEPWATCH_WITH_CUDA)
-  # Only the runtime's C interface is used, so the host compiler is enough.
-  find_package(CUDAToolkit QUIET)
-  stepwatch_glob(sources cuda)
-  if(NOT CUDAToolkit_FOUND)
-    message(STATUS "No CUDA toolkit: the tests of stepwatch/cuda.hpp are not built")
-  elseif(sources)
-    add_executable(cuda_test ${sources})
-    stepwatch_test_target(cuda_test)
-    target_link_libraries(cuda_test PRIVATE CUDA::cudart GTest::gtest_main)
-    gtest_discover_tests(cuda_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 LABELS cuda)
-  endif()
+  add_subdirectory(cuda)
 endif()
 
 # Each source in mpi/ is a plain program that passes if it exits with 0 on two ranks.

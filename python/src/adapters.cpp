@@ -2,16 +2,12 @@
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
-#include "stepwatch/detail/device.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::python {
 namespace {
-
-using namespace nb::literals;
 
 class PythonSink final : public detail::BatchSink {
  public:
@@ -72,55 +68,6 @@ class PythonExchange final : public Exchange {
   Shared exchange_;
 };
 
-// The completion thread holds the lock for a whole poll, so these two do not take it.
-class PythonPending final : public Pending {
- public:
-  explicit PythonPending(nb::handle source) : source_(share(source)) {}
-
-  bool ready() override {
-    if (!ready_) ready_ = share(nb::getattr(source_.get(), "ready"));
-    if (call_plainly(ready_, nullptr).ptr() != Py_True) return false;
-    // Asked here, so that it too can say that the work has failed.
-    const nb::object time_ns = call_plainly(source_, "ready_at");
-    if (!time_ns.is_none()) ready_at_ = std::chrono::nanoseconds(nb::cast<std::int64_t>(time_ns));
-    return true;
-  }
-  Number value(std::size_t index) override {
-    return to_number(call_plainly(source_, "value", {nb::int_(index)}));
-  }
-  std::optional<std::chrono::nanoseconds> ready_at() override { return ready_at_; }
-
- private:
-  Shared source_;
-  Shared ready_;  // Its method, looked up once for all polls.
-  std::optional<std::chrono::nanoseconds> ready_at_;
-};
-
-class PythonDevice final : public detail::Device {
- public:
-  explicit PythonDevice(nb::handle device) : device_(share(device)) {}
-
-  bool done(std::size_t slot) override {
-    return call_plainly(device_, "done", {nb::int_(slot)}).ptr() == Py_True;
-  }
-  double elapsed_ms(std::size_t from, std::size_t to) override {
-    return nb::cast<double>(call_plainly(device_, "elapsed_ms", {nb::int_(from), nb::int_(to)}));
-  }
-  Number read(std::size_t slot, std::size_t index) override {
-    return to_number(call_plainly(device_, "read", {nb::int_(slot), nb::int_(index)}));
-  }
-
- private:
-  Shared device_;
-};
-
-struct QueueHandle {
-  std::shared_ptr<detail::DeviceQueue> queue;
-};
-struct SlotHandle {
-  std::shared_ptr<detail::DeviceQueue::Slot> slot;
-};
-
 }  // namespace
 
 nb::object to_object(const Number& number) {
@@ -158,18 +105,6 @@ std::shared_ptr<Exchange> make_exchange(nb::handle exchange) {
   return exchange.is_none() ? nullptr : std::make_shared<PythonExchange>(exchange);
 }
 
-std::shared_ptr<Pending> make_pending(nb::handle source) {
-  if (source.is_none()) return nullptr;
-  if (nb::isinstance<SlotHandle>(source)) return nb::inst_ptr<SlotHandle>(source)->slot;
-  return std::make_shared<PythonPending>(source);
-}
-
-decltype(Options::fence) make_fence(nb::handle fence) {
-  if (fence.is_none()) return nullptr;
-  return
-      [function = share(fence)] { return make_pending(call_plainly(function, nullptr, {}, true)); };
-}
-
 decltype(Options::device_memory) make_memory_probe(nb::handle probe) {
   if (probe.is_none()) return nullptr;
   return [function = share(probe)] {
@@ -186,27 +121,6 @@ detail::Warn make_warn(nb::handle handler) {
     const Locked locked;
     call(function.get(), {nb::cast(detail::printable(message))});
   };
-}
-
-void bind_device(nb::module_& module) {
-  nb::class_<SlotHandle>(module, "DeviceSlot")
-      .def_prop_ro("number", [](const SlotHandle& self) { return self.slot->number(); })
-      .def("ready", [](const SlotHandle& self) { return self.slot->ready(); })
-      .def("value", [](const SlotHandle& self,
-                       std::size_t index) { return to_object(self.slot->value(index)); })
-      .def("ready_at", [](const SlotHandle& self) {
-        const auto time = self.slot->ready_at();
-        return time ? std::optional(time->count()) : std::nullopt;
-      });
-  nb::class_<QueueHandle>(module, "DeviceQueue")
-      .def(
-          "__init__",
-          [](QueueHandle* self, nb::handle device, std::shared_ptr<Clock> clock) {
-            new (self) QueueHandle{std::make_shared<detail::DeviceQueue>(
-                std::make_shared<PythonDevice>(device), std::move(clock))};
-          },
-          "device"_a, "clock"_a.none())
-      .def("acquire", [](const QueueHandle& self) { return SlotHandle{self.queue->acquire()}; });
 }
 
 }  // namespace stepwatch::python

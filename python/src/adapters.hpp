@@ -14,16 +14,10 @@ Number to_number(nb::handle number);
 std::shared_ptr<Sink> make_sink(nb::handle sink);
 /// From an object with `post`, `fetch` and `close`.
 std::shared_ptr<Exchange> make_exchange(nb::handle exchange);
-/// From a device's slot, or an object with `ready()`, `value(index)` and `ready_at()`.
-std::shared_ptr<Pending> make_pending(nb::handle source);
-/// From a function that returns such an object, or None.
-decltype(Options::fence) make_fence(nb::handle fence);
 /// From a function that returns four sizes, each of which may be None.
 decltype(Options::device_memory) make_memory_probe(nb::handle probe);
 
 /// From a function that takes a message, or None. Its exception comes back as nb::python_error.
 detail::Warn make_warn(nb::handle handler);
-
-void bind_device(nb::module_& module);
 
 }  // namespace stepwatch::python

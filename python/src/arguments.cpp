@@ -1,6 +1,5 @@
 #include "arguments.hpp"
 
-#include "adapters.hpp"
 #include "record/checks.hpp"
 
 namespace stepwatch::python {
@@ -9,11 +8,6 @@ namespace {
 namespace key = detail::key;
 
 constexpr int max_nesting = 32;
-
-Value value_of(nb::handle number) {
-  if (PyFloat_Check(number.ptr())) return PyFloat_AS_DOUBLE(number.ptr());
-  return std::visit([](auto value) { return Value(value); }, to_number(number));
-}
 
 bool is_mapping(nb::handle object) {
   // The flag is set for dicts and for whatever subclasses or is registered with abc.Mapping.
@@ -33,6 +27,7 @@ void Arguments::take_keywords(PyObject* const* objects, Py_ssize_t positional, P
   if (positional > 0)
     throw nb::type_error("values are given by name, as in loss=loss, or from a dict as **values");
   const Py_ssize_t count = names != nullptr ? PyTuple_GET_SIZE(names) : 0;
+  keywords_ = static_cast<std::size_t>(count);
   for (Py_ssize_t i = 0; i < count; ++i) take(text_of(PyTuple_GET_ITEM(names, i)), objects[i], 0);
 }
 
@@ -72,10 +67,23 @@ void Arguments::take(std::string_view name, nb::handle object, int depth) {
   if (plain) {
     value_at(target) = value_of(object);
   } else {
-    if (logged_ && nb::hasattr(object, "done") && !nb::bool_(object.attr("done")()))
-      detail::refuse_running_future(name);
-    later_.push_back({target, name, nb::borrow(object)});
+    take_object(name, object, target);
   }
+}
+
+void Arguments::take_object(std::string_view name, nb::handle object, std::size_t target) {
+  auto given = reader_.describe(target == key::wait ? std::string_view() : name, object);
+  if (target != key::wait) {
+    if (auto value = ValueReader::read_at_once(given)) {
+      value_at(target) = std::move(*value);
+      return;
+    }
+  }
+  if (logged_ && nb::hasattr(object, "done") && !nb::bool_(object.attr("done")()))
+    detail::refuse_running_future(name);
+  if (deferred_.empty()) deferred_.reserve(keywords_);
+  given.target = target;
+  deferred_.push_back(std::move(given));
 }
 
 void Arguments::take_step(nb::handle number) {
@@ -102,30 +110,9 @@ Value& Arguments::value_at(std::size_t target) {
   return (many_.empty() ? few_.data() : many_.data())[target - key::first_extra].value;
 }
 
-void Arguments::adapt_later() {
-  nb::list names;
-  nb::list objects;
-  for (const Later& later : later_) {
-    // The adapter knows `wait` by an empty name, since `log` may have a value called so.
-    names.append(later.target == key::wait ? nb::str("")
-                                           : nb::str(later.name.data(), later.name.size()));
-    objects.append(later.object);
-  }
-  const auto results = nb::cast<nb::list>(call(adapter_, {names, objects}));
-  std::vector<std::pair<PyObject*, std::shared_ptr<Pending>>> sources;
-  for (std::size_t i = 0; i < later_.size(); ++i) {
-    const nb::object result = results[i];
-    Value& value = value_at(later_[i].target);
-    if (!PyTuple_Check(result.ptr())) {
-      if (!result.is_none()) value = value_of(result);
-      continue;
-    }
-    PyObject* source = PyTuple_GET_ITEM(result.ptr(), 0);
-    auto known = std::ranges::find(sources, source, [](const auto& pair) { return pair.first; });
-    if (known == sources.end()) known = sources.emplace(known, source, make_pending(source));
-    value = Value(known->second,
-                  nb::cast<std::uint32_t>(nb::handle(PyTuple_GET_ITEM(result.ptr(), 1))));
-  }
+void Arguments::read_deferred(bool ends_step) {
+  reader_.read(deferred_, ends_step);
+  for (ValueReader::Given& given : deferred_) value_at(given.target) = std::move(given.value);
 }
 
 }  // namespace stepwatch::python

@@ -1,25 +1,24 @@
-// Keyword arguments as Values. Plain numbers are read here; anything else goes to the adapter.
+// Keyword arguments as Values. Plain numbers are read here; anything else by the reader.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "interpreter.hpp"
+#include "value_reader.hpp"
 
 namespace stepwatch::python {
 
 class Arguments {
  public:
-  /// `adapter(names, objects)` returns, for each object, None, a number or (pending, index).
   /// With `logged`, no name is built in.
-  Arguments(nb::handle adapter, bool logged) : adapter_(adapter), logged_(logged) {}
+  Arguments(ValueReader& reader, bool logged) : reader_(reader), logged_(logged) {}
 
   /// From a vectorcall, which must have keywords only.
   void take_keywords(PyObject* const* objects, Py_ssize_t positional, PyObject* names);
   void take_mapping(nb::handle mapping, std::string_view prefix, int depth);
   /// Call it once all are taken.
-  void adapt() {
-    if (!later_.empty()) adapt_later();
+  void finish(bool ends_step = false) {
+    if (!deferred_.empty()) read_deferred(ends_step);
   }
 
   const Values& values() const { return values_; }
@@ -28,26 +27,22 @@ class Arguments {
   }
 
  private:
-  // Where a value goes: a built-in one by its key, else extra number `target - first_extra`.
-  struct Later {
-    std::size_t target;
-    std::string_view name;
-    nb::object object;
-  };
-
   void take(std::string_view name, nb::handle object, int depth);
+  void take_object(std::string_view name, nb::handle object, std::size_t target);
   void take_step(nb::handle number);
   std::size_t add_extra(std::string_view name);
+  // A built-in value by its key, else extra number `target - first_extra`.
   Value& value_at(std::size_t target);
-  void adapt_later();
+  void read_deferred(bool ends_step);
 
-  nb::handle adapter_;
+  ValueReader& reader_;
   bool logged_;
   Values values_;
   std::array<Extra, 6> few_;  // So that a usual call allocates nothing.
   std::vector<Extra> many_;
   std::size_t count_ = 0;
-  std::vector<Later> later_;
+  std::size_t keywords_ = 0;
+  std::vector<ValueReader::Given> deferred_;
   std::vector<std::unique_ptr<std::string>> paths_;  // The names of nested values.
 };
 

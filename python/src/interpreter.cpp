@@ -3,6 +3,8 @@
 #include <nanobind/stl/string.h>
 #include <unistd.h>
 
+#include <exception>
+#include <optional>
 #include <stdexcept>
 #include <system_error>
 
@@ -25,21 +27,34 @@ auto or_sleep_for_ever(Call call) {
   return result;
 }
 
-class Unlocked {
- public:
-  Unlocked() = default;
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked() {
-    or_sleep_for_ever([this] {
-      PyEval_RestoreThread(state_);
-      return true;
-    });
-  }
+template <class Call>
+nb::object result_of(Call call) {
+  PyObject* result = or_sleep_for_ever(call);
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
 
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
+nb::object vectorcall(decltype(&PyObject_VectorcallMethod) call, nb::handle target,
+                      std::span<const nb::handle> arguments) {
+  static_assert(sizeof(nb::handle) == sizeof(PyObject*));
+  return result_of([&] {
+    return call(target.ptr(), reinterpret_cast<PyObject* const*>(arguments.data()),
+                arguments.size(), nullptr);
+  });
+}
+
+thread_local std::optional<Locked> poll_lock;
+thread_local bool calls_pending_values = false;
+
+// A thread that is left behind inside JAX or torch asks for the lock from their frames, which may
+// not be unwound. That ends in std::terminate before `or_sleep_for_ever` has a say.
+void let_left_threads_sleep() {
+  static const std::terminate_handler previous = std::set_terminate([] {
+    while (calls_pending_values && Py_IsInitialized() == 0) ::pause();
+    if (previous != nullptr) previous();
+    std::abort();
+  });
+}
 
 int raise_again(void* error) {
   const nb::object owned = nb::steal(static_cast<PyObject*>(error));
@@ -59,6 +74,19 @@ Locked::Locked()
         return PyGILState_Ensure();
       })) {}
 
+Unlocked::~Unlocked() {
+  or_sleep_for_ever([this] {
+    PyEval_RestoreThread(state_);
+    return true;
+  });
+}
+
+void lock_for_poll() {
+  if (!poll_lock) poll_lock.emplace();
+}
+
+void unlock_for_poll() { poll_lock.reset(); }
+
 Shared share(nb::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* held) {
             if (Py_IsInitialized() == 0) return;
@@ -70,33 +98,46 @@ Shared share(nb::handle object) {
           }};
 }
 
+nb::object call(nb::handle function, std::span<const nb::handle> arguments) {
+  return vectorcall(PyObject_Vectorcall, function, arguments);
+}
+
 nb::object call(nb::handle function, std::initializer_list<nb::handle> arguments) {
-  static_assert(sizeof(nb::handle) == sizeof(PyObject*));
-  PyObject* result = or_sleep_for_ever([&] {
-    return PyObject_Vectorcall(function.ptr(),
-                               reinterpret_cast<PyObject* const*>(arguments.begin()),
-                               arguments.size(), nullptr);
-  });
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
+  return vectorcall(PyObject_Vectorcall, function, arguments);
+}
+
+nb::object call_with(nb::handle function, nb::handle arguments, nb::handle keywords) {
+  return result_of([&] { return PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()); });
+}
+
+nb::object call_method(nb::handle name, std::initializer_list<nb::handle> arguments) {
+  return vectorcall(PyObject_VectorcallMethod, name, arguments);
+}
+
+nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+
+std::string describe(const nb::python_error& error) {
+  const nb::object text = nb::steal(PyObject_Str(error.value().ptr()));
+  const char* cause = text.is_valid() ? PyUnicode_AsUTF8(text.ptr()) : nullptr;
+  PyErr_Clear();
+  // torch follows a device's error with lines of advice on debugging.
+  const std::string_view lines = cause != nullptr ? cause : "";
+  return std::string(Py_TYPE(error.value().ptr())->tp_name) + ": " +
+         std::string(lines.substr(0, lines.find('\n')));
 }
 
 nb::object call_plainly(const Shared& object, const char* name,
-                        std::initializer_list<nb::handle> arguments, bool on_trainer) {
+                        std::initializer_list<nb::handle> arguments) {
   try {
     const nb::handle target(object.get());
     return call(name != nullptr ? nb::getattr(target, name) : nb::borrow(target), arguments);
   } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception) && on_trainer) {
-      Py_AddPendingCall(raise_again, nb::handle(error.value()).inc_ref().ptr());
-      return nb::none();
-    }
-    const nb::object text = nb::steal(PyObject_Str(error.value().ptr()));
-    const char* cause = text.is_valid() ? PyUnicode_AsUTF8(text.ptr()) : nullptr;
-    PyErr_Clear();
-    throw std::runtime_error(std::string(Py_TYPE(error.value().ptr())->tp_name) + ": " +
-                             (cause != nullptr ? cause : ""));
+    throw std::runtime_error(describe(error));
   }
+}
+
+void raise_later(const nb::python_error& error) {
+  Py_AddPendingCall(raise_again, nb::handle(error.value()).inc_ref().ptr());
 }
 
 void raise_current() {
@@ -128,12 +169,13 @@ detail::Hooks interpreter_hooks() {
                 // Keeps one thread state for all polls; making one costs more than a poll.
                 const Locked locked;
                 const Unlocked unlocked;
+                calls_pending_values = true;
                 run();
               },
           .around_poll =
               [](const auto& poll) {
-                const Locked locked;
                 poll();
+                unlock_for_poll();
               },
           .around_wait =
               [](const auto& wait) {
@@ -145,7 +187,8 @@ detail::Hooks interpreter_hooks() {
               [] {
                 const Locked locked;
                 return PyErr_CheckSignals() != 0;
-              }};
+              },
+          .on_thread_left = let_left_threads_sleep};
 }
 
 }  // namespace stepwatch::python

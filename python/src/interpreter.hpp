@@ -8,6 +8,7 @@
 
 #include <initializer_list>
 #include <memory>
+#include <span>
 
 #include "record/engine.hpp"
 
@@ -27,19 +28,46 @@ class Locked {
   PyGILState_STATE state_;
 };
 
+/// Releases the interpreter's lock, which this thread holds.
+class Unlocked {
+ public:
+  Unlocked() = default;
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked();
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+/// For a pending value: takes the lock, and keeps it until the poll ends. Each taking can cost the
+/// switch interval, so one for each call would fall behind a trainer that is busy in Python.
+void lock_for_poll();
+/// Gives it back early, before a call that may block.
+void unlock_for_poll();
+
 /// A reference that any thread may drop.
 using Shared = std::shared_ptr<PyObject>;
 Shared share(nb::handle object);
 
 /// Calls with the lock held. An exception comes back as nb::python_error.
 nb::object call(nb::handle function, std::initializer_list<nb::handle> arguments = {});
+nb::object call(nb::handle function, std::span<const nb::handle> arguments);
+/// With a tuple of arguments, and a dict of keywords or null.
+nb::object call_with(nb::handle function, nb::handle arguments, nb::handle keywords);
+/// Calls a method of the first argument.
+nb::object call_method(nb::handle name, std::initializer_list<nb::handle> arguments);
+/// The name of an attribute or method, made once and kept for ever.
+nb::handle interned(const char* name);
 
+/// An exception's type and message.
+std::string describe(const nb::python_error& error);
 /// Calls a method, or with a null `name` the object itself, for code that knows nothing of Python.
 /// An exception comes back as std::runtime_error.
-/// `on_trainer`: a signal handler's KeyboardInterrupt or SystemExit is not the callee's fault. It
-/// is raised again once the native call has returned, and the result is None.
 nb::object call_plainly(const Shared& object, const char* name,
-                        std::initializer_list<nb::handle> arguments = {}, bool on_trainer = false);
+                        std::initializer_list<nb::handle> arguments = {});
+/// Raises the exception on the main thread, once the native call in progress has returned.
+void raise_later(const nb::python_error& error);
 
 /// Sets Python's error for the C++ exception being handled.
 void raise_current();

@@ -7,10 +7,13 @@
 #include <nanobind/stl/vector.h>
 
 #include "adapters.hpp"
+#include "pending.hpp"
 #include "record/checks.hpp"
 #include "record/scripted_clock.hpp"
 #include "run.hpp"
 #include "stepwatch/stepwatch.hpp"
+#include "torch_queue.hpp"
+#include "uncompiled.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -33,6 +36,19 @@ std::pair<int, int> placement_of(std::optional<int> rank, std::optional<int> wor
   Options options{.rank = rank, .world_size = world_size};
   detail::settle_placement(options);
   return {*options.rank, *options.world_size};
+}
+
+void bind_values(nb::module_& module) {
+  using Kind = ValueReader::Kind;
+  nb::enum_<Kind>(module, "ValueKind")
+      .value("other", Kind::other)
+      .value("real", Kind::real)
+      .value("integer", Kind::integer)
+      .value("item", Kind::item)
+      .value("tensor", Kind::tensor)
+      .value("jax_array", Kind::jax_array);
+  const nb::class_<PendingHandle> pending(module, "PendingHandle");
+  bind_torch_queue(module);
 }
 
 void bind_clocks(nb::module_& module) {
@@ -65,11 +81,14 @@ NB_MODULE(_core, module) {
 
   module.attr("version") = version;
   bind_clocks(module);
-  bind_device(module);
+  bind_values(module);
+  bind_uncompiled(module);
   bind_outside(module);
   auto run_class = bind_run(module);
   bind_phase(module, run_class);
   bind_data(module, run_class);
+  leave_methods_uncompiled(run_class);
+  leave_methods_uncompiled(module.attr("Phase"));
   module.def("load", load_curves, "path"_a, "on_warning"_a.none());
   module.def("placement", placement_of, "rank"_a.none(), "world_size"_a.none());
   module.def("transformer_flops_per_token", transformer_flops_per_token, "parameters"_a, "layers"_a,

@@ -48,9 +48,9 @@ PyObject* add_to_phase(PyObject* self, PyObject* const* objects, Py_ssize_t posi
   return guarded([&] {
     auto& phase = native<NativePhase>(self);
     if (phase.run().engine().producer("add") == nullptr) Py_RETURN_NONE;
-    Arguments arguments(phase.run().adapter, false);
+    Arguments arguments(phase.run().reader, false);
     arguments.take_keywords(objects, positional, names);
-    arguments.adapt();
+    arguments.finish();
     phase.begun("add").add(arguments.values(), arguments.extras());
     Py_RETURN_NONE;
   });

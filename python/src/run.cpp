@@ -8,6 +8,9 @@
 
 #include "adapters.hpp"
 #include "arguments.hpp"
+#include "pending.hpp"
+#include "torch_queue.hpp"
+#include "uncompiled.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -46,10 +49,13 @@ PyObject* take_values(PyObject* self, PyObject* const* objects, Py_ssize_t posit
   return guarded([&] {
     auto& run = native<NativeRun>(self);
     if (run.engine().producer(ends_step ? "step" : "add") == nullptr) Py_RETURN_NONE;
-    if (ends_step && !std::exchange(run.told_adapter, true)) call(run.adapter.attr("first_step"));
-    Arguments arguments(run.adapter, false);
+    if (ends_step && !std::exchange(run.told_adapter, true)) {
+      const Uncompiled uncompiled;
+      call(run.reader.adapter.attr("first_step"));
+    }
+    Arguments arguments(run.reader, false);
     arguments.take_keywords(objects, positional, names);
-    arguments.adapt();
+    arguments.finish(ends_step);
     if (ends_step) {
       run.run.step(arguments.values(), arguments.extras());
     } else {
@@ -63,9 +69,9 @@ void log_values(NativeRun& self, nb::handle values, std::optional<std::int64_t> 
                 const nb::kwargs& by_name) {
   if (!by_name.empty()) throw nb::type_error("log takes a dict, as in log({\"score\": 0.5})");
   if (self.engine().producer("log") == nullptr) return;
-  Arguments arguments(self.adapter, true);
+  Arguments arguments(self.reader, true);
   arguments.take_mapping(values, "", 0);
-  arguments.adapt();
+  arguments.finish();
   self.run.log(arguments.extras(), step);
 }
 
@@ -98,7 +104,7 @@ void load_state(NativeRun& self, nb::handle given) {
 
 NativeRun::NativeRun(Options options, nb::object values_adapter)
     : run(detail::Access::open(std::move(options), interpreter_hooks())),
-      adapter(std::move(values_adapter)) {
+      reader(std::move(values_adapter), engine()) {
   live_runs().push_back(this);
 }
 
@@ -115,8 +121,9 @@ nb::class_<NativeRun> bind_run(nb::module_& module) {
   static std::array slots = {PyType_Slot{Py_tp_methods, methods.data()}, PyType_Slot{}};
 
   module.def("on_collection", on_collection);
-  module.def("on_compilation",
-             [](double seconds) { note_all(Event::Kind::compile, std::llround(seconds * 1e9)); });
+  module.def("on_compilation", [](double seconds) {
+    if (!Uncompiled::active()) note_all(Event::Kind::compile, std::llround(seconds * 1e9));
+  });
 
   return nb::class_<NativeRun>(module, "Run", nb::type_slots(slots.data()))
       .def("__init__",
@@ -172,12 +179,24 @@ nb::class_<NativeRun> bind_run(nb::module_& module) {
       .def(
           "_set_device",
           [](NativeRun& self, std::string name, std::optional<int> devices, nb::handle probe,
-             nb::handle fence) {
+             nb::handle queue) {
             if (self.engine().closed() || self.engine().inert()) return;
-            self.engine().producer("set_device")->set_fence(make_fence(fence));
+            self.engine().producer("set_device")->set_fence(make_fence(queue));
             self.engine().set_device(std::move(name), devices, make_memory_probe(probe));
           },
-          "name"_a, "devices"_a.none(), "probe"_a.none(), "fence"_a.none());
+          "name"_a, "devices"_a.none(), "probe"_a.none(), "queue"_a.none())
+      .def("_use_torch", [](NativeRun& self, TorchQueue& queue) { self.reader.use_torch(queue); })
+      .def("_use_jax",
+           [](NativeRun& self, nb::handle copy, nb::handle read, const std::string& sharding,
+              nb::handle one_device) {
+             self.reader.use_jax({copy.inc_ref(), read.inc_ref(),
+                                  sharding.empty() ? nb::handle() : interned(sharding.c_str()),
+                                  one_device.inc_ref()});
+           })
+      .def("_jax_pending", [](NativeRun& self, const nb::tuple& copies,
+                              const std::vector<nb::handle>& inputs, bool waited_for) {
+        return PendingHandle{self.reader.jax_pending(copies, inputs, waited_for)};
+      });
 }
 
 }  // namespace stepwatch::python

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "interpreter.hpp"
+#include "value_reader.hpp"
 
 namespace stepwatch::python {
 
@@ -15,9 +15,8 @@ class NativeRun {
   ~NativeRun();
 
   Run run;
-  /// Turns arrays, tensors and futures into numbers or pending values, and is told of step 1.
-  nb::object adapter;
-  bool told_adapter = false;
+  ValueReader reader;
+  bool told_adapter = false;  ///< Of the first step.
 
   detail::Engine& engine() { return detail::Access::engine(run); }
 };

@@ -8,25 +8,17 @@ import gc
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _core
-from ._pending import Adapted, All, Pending, PendingFuture, as_number
+from ._pending import Adapted, Device, Pending, PendingFuture, as_number
+from ._versions import too_old
 
 if TYPE_CHECKING:
     from ._jax import JaxValues
     from ._torch import TorchValues
-
-
-class Device(NamedTuple):
-    name: str
-    count_: int
-    # In use, peak, reserved and capacity, in bytes.
-    memory: Callable[[], Sequence[int | None]] | None
-    fence: Callable[[], Pending | None] | None
-
 
 # Takes the names and the values of one kind, and what is only waited for. Returns what each value
 # becomes, and the pending objects to wait for.
@@ -34,22 +26,41 @@ Converter = Callable[[list[str], list[Any], list[Any]], tuple[list[Adapted], lis
 
 
 class Adapter:
-    """The core calls this with the values of a call that are not plain numbers."""
+    """The core calls this with the values of a call that it cannot read by itself."""
 
     def __init__(
         self, run: _core.Run, clock: _core.Clock | None, count_devices: bool, name: str | None
     ) -> None:
-        self._run = weakref.ref(run)
-        self._clock = clock
+        self._run: _core.Run = weakref.proxy(run)  # Only the run calls this object.
         self._now_ns = clock.now_ns if clock else _core.steady_ns
         self._count_devices = count_devices
         self._device_name = name
         self._converters: dict[type, Converter] = {}
         self._jax: JaxValues | None = None
         self._torch: TorchValues | None = None
+        self._checked: set[str] = set()
+        self.device: Device | None = None
         self.trainer: threading.Thread | None = None
         if _core.on_collection not in gc.callbacks:
             gc.callbacks.append(_core.on_collection)
+
+    @staticmethod
+    def kind_of(value: object) -> _core.ValueKind:
+        """How the core reads all values of this one's type."""
+        kind = type(value)
+        torch, jax, numpy = (sys.modules.get(name) for name in ("torch", "jax", "numpy"))
+        if torch and kind in (torch.Tensor, torch.nn.Parameter):
+            return _core.ValueKind.tensor
+        if jax and isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
+            return _core.ValueKind.jax_array
+        if numpy and kind in (numpy.float16, numpy.float32):
+            return _core.ValueKind.real
+        # A span of time is an integer to NumPy.
+        if numpy and isinstance(value, numpy.integer) and kind is not numpy.timedelta64:
+            return _core.ValueKind.integer
+        if numpy and (kind is numpy.ndarray or isinstance(value, numpy.generic)):
+            return _core.ValueKind.item
+        return _core.ValueKind.other
 
     def __call__(self, names: list[str], objects: list[Any]) -> list[Adapted]:
         """The name of `wait` is empty."""
@@ -76,7 +87,7 @@ class Adapter:
                 results[place] = result
             awaited += more
         if awaited:
-            results[names.index("")] = (awaited[0] if len(awaited) == 1 else All(awaited), 0)
+            results[names.index("")] = (awaited, 0)
         return results
 
     def first_step(self) -> None:
@@ -85,32 +96,39 @@ class Adapter:
 
     def look_around(self) -> None:
         """Hooks into the frameworks imported so far, and takes the device of one that has begun."""
+        for name in sorted({"jax", "torch"} & sys.modules.keys() - self._checked):
+            self._checked.add(name)
+            if fact := too_old(name):
+                self._run._warn(f"{fact}; upgrade it, or its values may be lost or refused")
         try:
             jax = self._jax_values().device() if "jax" in sys.modules else None
             torch = self._torch_values().device() if "torch" in sys.modules else None
             self._use(torch or jax)
         except Exception as error:
-            if run := self._run():
-                run._warn(f"the device cannot be detected: {error!r}")
+            if not any(map(too_old, self._checked)):
+                self._run._warn(f"the device cannot be detected: {error!r}")
 
-    def _use(self, device: Device | None) -> None:
-        run = self._run()
-        if device and run:
+    def _use(self, device: Device | None, holds_values: bool = False) -> None:
+        run = self._run
+        if device:
+            self.device = device
             count = device.count_ if self._count_devices else None
-            run._set_device(self._device_name or device.name, count, device.memory, device.fence)
+            run._set_device(self._device_name or device.name, count, device.memory, device.queue)
+            if holds_values and device.queue:
+                run._use_torch(device.queue)
 
     def _jax_values(self) -> "JaxValues":
         if self._jax is None:
             from ._jax import JaxValues
 
-            self._jax = JaxValues()
+            self._jax = JaxValues(self._run)
         return self._jax
 
     def _torch_values(self) -> "TorchValues":
         if self._torch is None:
             from ._torch import TorchValues
 
-            self._torch = TorchValues(self._clock, self._use)
+            self._torch = TorchValues(self._now_ns, self._use)
         return self._torch
 
     def _converter(self, value: object) -> Converter:

@@ -1,23 +1,37 @@
 """Values that are not ready, in the form that the core's completion thread polls."""
 
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from . import _core
 
 
-class Pending(Protocol):
-    def ready(self) -> bool: ...
+class Polled(Protocol):
+    def ready(self) -> bool:
+        """It raises if the work has failed."""
+
     def value(self, index: int, /) -> float: ...
     def ready_at(self) -> int | None:
-        """On the run's clock, in nanoseconds, if that is known better than by polling.
+        """On the run's clock, in nanoseconds, if that is known better than by polling."""
 
-        It is asked once the work is ready. Like `ready`, it raises if the work has failed.
-        """
 
+Pending = Polled | _core.PendingHandle
 
 # What a value becomes: a number, or one of a pending object's numbers.
-Adapted = float | tuple[Pending, int] | None
+# A list of them is waited for as a whole.
+Adapted = float | tuple[Pending | list[Pending], int] | None
+
+
+class Device(NamedTuple):
+    name: str
+    count_: int
+    # In use, peak, reserved and capacity, in bytes.
+    memory: Callable[[], Sequence[int | None]] | None
+    # Shows what the device is doing at the edges of phases.
+    queue: _core.TorchQueue | None
 
 
 def check_size(name: str, size: int) -> None:
@@ -29,7 +43,8 @@ def as_number(name: str, value: Any) -> float:
     """A number from anything that is ready, or may be waited for."""
     if hasattr(value, "item") and hasattr(value, "shape"):
         check_size(name, value.numel() if hasattr(value, "numel") else value.size)
-        value = value.item()
+        # NumPy's item() gives whatever lies under a mask.
+        value = math.nan if getattr(value, "recordmask", False) else value.item()
     if isinstance(value, int | float):
         return value
     if isinstance(value, numbers.Real) or type(value).__name__ == "Decimal":
@@ -64,10 +79,10 @@ class PendingFuture:
 
 
 class Failed:
-    """A value that had already failed on its device when it was given."""
+    """A value that was already known to be lost when it was given."""
 
-    def __init__(self, error: Exception) -> None:
-        self._cause = str(error)
+    def __init__(self, cause: str) -> None:
+        self._cause = cause
 
     def ready(self) -> bool:
         raise RuntimeError(self._cause)
@@ -77,20 +92,3 @@ class Failed:
 
     def ready_at(self) -> None:
         return None
-
-
-class All:
-    """Waits for several, and has no number."""
-
-    def __init__(self, parts: Sequence[Pending]) -> None:
-        self._parts = parts
-
-    def ready(self) -> bool:
-        return all(part.ready() for part in self._parts)
-
-    def value(self, index: int) -> float:
-        raise IndexError(index)
-
-    def ready_at(self) -> int | None:
-        times = [time for part in self._parts if (time := part.ready_at()) is not None]
-        return max(times) if len(times) == len(self._parts) else None

@@ -59,6 +59,7 @@ class Run(_core.Run):
 
     _spool: "Spool | None" = None
 
+    @_core.uncompiled
     def __init__(
         self,
         dir: str | os.PathLike[str],
@@ -152,6 +153,7 @@ class Run(_core.Run):
             self._warn(place.warning)
         self._adapter.look_around()
 
+    @_core.uncompiled
     def close(self) -> None:
         """Ends the last interval and stops. Further calls do nothing."""
         self._end(sys.exc_info()[1])  # Set in a `finally` that an exception passes through.
@@ -168,6 +170,7 @@ class Run(_core.Run):
             if self._spool:
                 self._spool.close(began)
 
+    @_core.uncompiled
     def flush(self) -> None:
         """Waits until everything so far has reached the journal, the sinks and a URL's store."""
         began = time.monotonic()
@@ -175,6 +178,7 @@ class Run(_core.Run):
         if self._spool:
             self._spool.flush(began)
 
+    @_core.uncompiled
     def state_dict(self) -> dict[str, Any]:
         """Totals, histories and the open interval, for a checkpoint. Never a collective."""
         state = super().state_dict()
@@ -182,13 +186,16 @@ class Run(_core.Run):
             self._spool.upload_soon()
         return state
 
+    @_core.uncompiled
     def __del__(self) -> None:
         if self._spool:
             self._end(None)
 
+    @_core.uncompiled
     def __enter__(self) -> "Run":
         return self
 
+    @_core.uncompiled
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._end(error)
 

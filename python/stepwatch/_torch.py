@@ -10,9 +10,11 @@ from typing import Any
 import torch
 
 from . import _core
-from ._adapter import Device
-from ._cuda import CudaValues, TorchCuda
-from ._pending import Adapted, Pending, check_size
+from ._gpu import Gpu, get_gpu, has_events
+from ._pending import Adapted, Device, Failed, Pending, check_size
+
+# Reading a tensor there would compile and run the trainer's pending graph a second time.
+_LAZY_DEVICES = ("lazy", "xla")
 
 
 class _CompileTimer:
@@ -32,14 +34,15 @@ class _CompileTimer:
 
     @classmethod
     def attach(cls) -> None:
-        handler = getattr(sys.modules.get("torch._dynamo"), "callback_handler", None)
-        if handler is not None and cls.start not in handler.start_callbacks:
+        # It is private. Without it, compilations are not timed.
+        handler: Any = getattr(sys.modules.get("torch._dynamo"), "callback_handler", None)
+        if cls.start not in getattr(handler, "start_callbacks", [cls.start]):
             handler.register_start_callback(cls.start)
             handler.register_end_callback(cls.end)
 
 
 class _Elsewhere:
-    """A copy on a device without CUDA's events, such as MPS, read on the completion thread."""
+    """A copy on a device without timing events, such as MPS, read on the completion thread."""
 
     def __init__(self, tensor: torch.Tensor, now_ns: Callable[[], int]) -> None:
         self._copy = tensor.detach().flatten()[:1].clone()
@@ -83,7 +86,13 @@ class _Collective:
             return result
 
     def ready(self) -> bool:
-        if self._wrapper() is None or time.monotonic() > self._patience_ends:
+        left_to_us = self._wrapper() is None or time.monotonic() > self._patience_ends
+        if left_to_us and self._number is None:
+            if torch.__version__ < "2.11":  # Its wait would return at once on this thread.
+                raise RuntimeError(
+                    "before torch 2.11 only the trainer can wait for a collective on the CPU, so "
+                    "pass the tensor's wait()"
+                )
             self._wait()
         return self._number is not None
 
@@ -106,78 +115,108 @@ def _local_part(name: str, tensor: Any) -> Any:
     return tensor.detach().to_local()
 
 
+def _fit_for_a_cell(tensor: Any) -> Any:
+    """A subclass, which may have no memory of its own, or a rare type, becomes a plain copy."""
+    dtype = tensor.dtype
+    if dtype.is_floating_point and dtype.itemsize == 1:
+        dtype = torch.float32
+    elif dtype in (torch.uint16, torch.uint32, torch.uint64):
+        dtype = torch.int64
+    if type(tensor) in (torch.Tensor, torch.nn.Parameter) and dtype is tensor.dtype:
+        return tensor
+    plain = torch.empty((), dtype=dtype, device=tensor.device)
+    plain.copy_(tensor.detach().reshape(()))
+    return plain
+
+
 class TorchValues:
-    def __init__(self, clock: _core.Clock | None, use: Callable[[Device | None], None]) -> None:
-        self._clock = clock
-        self._now_ns = clock.now_ns if clock else _core.steady_ns
+    """For the calls that the core does not take by itself: subclasses, mixed devices, bad ones."""
+
+    def __init__(self, now_ns: Callable[[], int], use: Callable[[Device, bool], None]) -> None:
+        self._now_ns = now_ns
         self._use = use
-        self._cuda: dict[int, CudaValues] = {}
-        self._main: CudaValues | None = None  # Where the values come from.
+        self._main: Gpu | None = None  # Where the values come from.
 
     def convert(
         self, names: list[str], tensors: list[Any], waits: list[Any]
     ) -> tuple[list[Adapted], list[Pending]]:
         results: list[Adapted] = []
-        awaited: list[Pending] = []
-        on_cuda: dict[int, dict[int, torch.Tensor]] = {}
+        on_gpu: dict[torch.device, dict[int, torch.Tensor]] = {}
         for name, given in zip(names, tensors, strict=True):
             tensor = self._unwrap(name, given)
             check_size(name, tensor.numel())
             if tensor.is_complex() or tensor.is_meta:
-                raise TypeError(f"{name} must hold a real number, not {tensor!r}")
-            if tensor.is_cuda:
-                on_cuda.setdefault(tensor.get_device(), {})[len(results)] = tensor
+                kind = f"a tensor of {tensor.dtype} on {tensor.device}"
+                raise TypeError(f"{name} must hold a real number, not {kind}")
+            if has_events(tensor.device.type):
+                on_gpu.setdefault(tensor.device, {})[len(results)] = tensor
                 results.append(None)
             else:
-                results.append(self._convert_one(tensor))
+                results.append(self._convert_one(name, tensor))
         # An event on the stream covers all that was queued before it, so no tensor is kept.
-        waited = {t.get_device() for t in waits if t.is_cuda}
-        awaited += [
-            _Elsewhere(t, self._now_ns) for t in waits if not (t.is_cuda or t.is_cpu or t.is_meta)
-        ]
-        for index in sorted(waited | on_cuda.keys()):
-            values = on_cuda.get(index, {})
-            adapted, last = self._on_device(index).take(list(values.values()))
-            for place, result in zip(values, adapted, strict=True):
-                results[place] = result
-            if index in waited:
-                awaited.append(last)
+        waited = {t.device for t in waits if has_events(t.device.type)}
+        others = [t for t in waits if not (t.device in waited or t.is_cpu or t.is_meta)]
+        awaited = [self._elsewhere("wait", tensor) for tensor in others]
+        for device in sorted(waited | on_gpu.keys(), key=str):
+            values = on_gpu.get(device, {})
+            pending = self._take(device, list(values.values()))
+            for index, place in enumerate(values):
+                results[place] = pending, index
+            if device in waited:
+                awaited.append(pending)
         return results, awaited
 
     @staticmethod
     def _unwrap(name: str, tensor: Any) -> Any:
         if hasattr(tensor, "placements"):
             tensor = _local_part(name, tensor)
-        if tensor.is_cuda and hasattr(tensor, "trigger_wait"):
+        if not tensor.is_cpu and hasattr(tensor, "trigger_wait"):
             tensor = tensor.trigger_wait()  # Makes the stream wait, not the host.
         return tensor
 
-    def _convert_one(self, tensor: Any) -> Adapted:
+    def _convert_one(self, name: str, tensor: Any) -> Adapted:
         if not tensor.is_cpu:
-            return _Elsewhere(tensor, self._now_ns), 0
-        if getattr(tensor, "completed", True):
+            return self._elsewhere(name, tensor), 0
+        if not getattr(tensor, "completed", True):
+            return getattr(tensor, "_stepwatch_pending", None) or _Collective(tensor), 0
+        try:
             number: float = tensor.item()
-            return number
-        return getattr(tensor, "_stepwatch_pending", None) or _Collective(tensor), 0
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0]
+            raise TypeError(f"{name} is a tensor whose number cannot be read: {cause}") from error
+        return number
 
-    def _on_device(self, index: int) -> CudaValues:
-        values = self._values_of(index)
+    def _elsewhere(self, name: str, tensor: Any) -> Pending:
+        if tensor.device.type not in _LAZY_DEVICES:
+            return _Elsewhere(tensor, self._now_ns)
+        return Failed(
+            f"{name} is on the device '{tensor.device.type}', where reading it would run the step "
+            "again, so pass its item() once the step has run, as from a step closure"
+        )
+
+    def _take(self, device: torch.device, tensors: list[Any]) -> Pending:
+        try:
+            gpu = get_gpu(device.type, device.index)
+            plain = [_fit_for_a_cell(tensor) for tensor in tensors]
+        except RuntimeError as error:  # The trainer will meet a device's error for itself.
+            return Failed(str(error).partition("\n")[0])
+        if gpu is None:
+            raise RuntimeError(_core.TorchQueue.capture_refusal)
         if self._main is None:
-            self._main = values
-            self._use(self.device())
-        return values
-
-    def _values_of(self, index: int) -> CudaValues:
-        if index not in self._cuda:
-            self._cuda[index] = CudaValues(TorchCuda(index), self._clock)
-        return self._cuda[index]
+            self._main = gpu
+            self._use(_describe(gpu), True)
+        return gpu.queue.take(plain)
 
     def device(self) -> Device | None:
         _CompileTimer.attach()
-        values = self._main
-        if values is None:
+        gpu = self._main
+        for kind in filter(has_events, ("cuda", "xpu")):
+            module = getattr(torch, kind)
             # A device with nothing on it is not in use, and must not be given a context.
-            if not torch.cuda.is_initialized() or not torch.cuda.memory_reserved():  # type: ignore[no-untyped-call]
-                return None
-            values = self._values_of(torch.cuda.current_device())
-        return Device(values.cuda.name(), 1, values.cuda.memory, values.fence)
+            if gpu is None and module.is_initialized() and module.memory_reserved():
+                gpu = get_gpu(kind, module.current_device())
+        return _describe(gpu) if gpu else None
+
+
+def _describe(gpu: Gpu) -> Device:
+    return Device(gpu.name(), 1, gpu.memory, gpu.queue)

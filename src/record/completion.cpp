@@ -3,9 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "stepwatch/detail/device.hpp"
+
 namespace stepwatch::detail {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+bool has_device_event(const Pending& pending) {
+  return dynamic_cast<const DeviceQueue::Slot*>(&pending) != nullptr;
+}
+
+}  // namespace
 
 void PollSchedule::observe(std::int64_t length_ns, bool exact) {
   lengths_ns_[observed_++ % lengths_ns_.size()] = length_ns;
@@ -76,12 +86,8 @@ void Completer::run() {
       fresh_.clear();
     }
     done_ = next_id_ - 1;
-    // With no job it still naps once, as if the next had just come. If that does come meanwhile,
-    // the training thread need not wake it.
-    if (jobs_.empty() && needs_first_look_) continue;
-    const std::int64_t age_ns =
-        jobs_.empty() ? 0 : stopwatch_->now_ns() - std::max(jobs_.front().call_ns, last_done_ns_);
-    bell_.wait_for(std::chrono::nanoseconds(schedule_.gap_ns(age_ns)));
+    // With no job it still naps once before it blocks, so a steady loop seldom has to wake it.
+    if (!jobs_.empty() || !needs_first_look_) bell_.wait_for(nap());
   }
   take_jobs();
   if (!jobs_.empty()) around_poll_([this] { jobs_.clear(); });
@@ -93,6 +99,21 @@ void Completer::take_jobs() {
     jobs_.push_back(std::move(inbox_[position % inbox_.size()]));
   }
   taken_ = end;
+}
+
+std::chrono::nanoseconds Completer::nap() const {
+  // Work that gets its time elsewhere only has to be read, which is cheaper many at once.
+  constexpr auto between_reads = 100ms;
+  // A device's value takes two polls, one to start its download. They also correct for drift.
+  constexpr auto between_device_polls = 20ms;
+  if (jobs_.empty())
+    return last_was_timed_ ? between_reads : std::chrono::nanoseconds(schedule_.gap_ns(0));
+  const Job& first = jobs_.front();
+  const auto* awaitable = dynamic_cast<const Awaitable*>(first.pending.get());
+  if (awaitable != nullptr && awaitable->is_timed()) return between_reads;
+  if (has_device_event(*first.pending)) return between_device_polls;
+  const std::int64_t age_ns = stopwatch_->now_ns() - std::max(first.call_ns, last_done_ns_);
+  return std::chrono::nanoseconds(schedule_.gap_ns(age_ns));
 }
 
 void Completer::poll() {
@@ -113,7 +134,7 @@ void Completer::poll() {
       pending_ns = before_ns;
     }
   }
-  for (; groups > 0; --groups) finish(groups, seen_ns);
+  for (; groups > 0; --groups) finish({seen_pending_ns_, seen_ns, groups + 1, seen_pending_ns_});
   if (pending_ns) {
     seen_pending_ns_ = *pending_ns;
     if (jobs_.size() > capacity || overtaken(*pending_ns)) {
@@ -145,27 +166,37 @@ bool Completer::overtaken(std::int64_t now_ns) {
   return found && !is_ready(first);
 }
 
-void Completer::finish(std::size_t groups_left, std::int64_t seen_ns) {
-  const std::shared_ptr<Pending> pending = jobs_.front().pending;
-  const std::int64_t call_ns = jobs_.front().call_ns;
-  const std::int64_t start_ns = std::max(call_ns, last_done_ns_);
-  const bool broken = std::ranges::count(broken_, pending) > 0;
+Completer::Result Completer::time_of(const Job& job, const Sighting& polled, bool broken) {
+  const std::int64_t start_ns = std::max(job.call_ns, last_done_ns_);
+  const auto* awaitable = dynamic_cast<const Awaitable*>(job.pending.get());
+  const auto waited = awaitable != nullptr ? awaitable->sighting() : std::nullopt;
+  const Sighting seen = waited.value_or(polled);
 
   std::optional<std::chrono::nanoseconds> exact;
-  if (!broken) failure_of([&] { exact = pending->ready_at(); });
+  if (!broken) failure_of([&] { exact = job.pending->ready_at(); });
   Result result;
   if (exact) {
-    result.time_ns = std::min(std::max(stopwatch_->since_start_ns(*exact), call_ns), seen_ns);
+    result.time_ns =
+        std::min(std::max(stopwatch_->since_start_ns(*exact), job.call_ns), seen.ready_ns);
   } else {
-    // Several that were found ready at once are spread evenly over the window.
-    const std::int64_t from_ns = std::min(std::max(start_ns, seen_pending_ns_), seen_ns);
-    result.time_ns = from_ns + (seen_ns - from_ns) / static_cast<std::int64_t>(groups_left + 1);
-    result.uncertainty_ns = seen_ns - std::min(std::max(call_ns, seen_pending_ns_), seen_ns);
+    const std::int64_t from_ns = std::min(std::max(start_ns, seen.pending_ns), seen.ready_ns);
+    result.time_ns = from_ns + (seen.ready_ns - from_ns) / static_cast<std::int64_t>(seen.parts);
+    result.uncertainty_ns =
+        seen.ready_ns - std::min(std::max(job.call_ns, seen.surely_pending_ns), seen.ready_ns);
   }
-  needs_first_look_ = result.time_ns > call_ns && seen_pending_ns_ < call_ns;
+  last_was_timed_ = waited || (exact && (awaitable != nullptr || has_device_event(*job.pending)));
+  needs_first_look_ =
+      !last_was_timed_ && result.time_ns > job.call_ns && seen_pending_ns_ < job.call_ns;
   if (result.time_ns > start_ns) schedule_.observe(result.time_ns - start_ns, exact.has_value());
   last_done_ns_ = std::max(last_done_ns_, result.time_ns);
+  return result;
+}
 
+void Completer::finish(const Sighting& polled) {
+  const std::shared_ptr<Pending> pending = jobs_.front().pending;
+  const std::int64_t call_ns = jobs_.front().call_ns;
+  const bool broken = std::ranges::count(broken_, pending) > 0;
+  Result result = time_of(jobs_.front(), polled, broken);
   for (; !jobs_.empty() && jobs_.front().pending == pending && jobs_.front().call_ns == call_ns;
        jobs_.pop_front()) {
     const Job& job = jobs_.front();

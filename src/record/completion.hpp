@@ -9,15 +9,13 @@
 #include <vector>
 
 #include "metrics/event.hpp"
+#include "record/blocking_wait.hpp"
 #include "record/stopwatch.hpp"
 #include "stepwatch/pending.hpp"
 #include "support/errors.hpp"
 #include "support/thread.hpp"
 
 namespace stepwatch::detail {
-
-/// Runs a function with some lock held or released, such as Python's.
-using Around = std::function<void(const std::function<void()>&)>;
 
 /// Decides how long to sleep between polls: long while the work cannot be done yet, and from then
 /// on a small fraction of its age.
@@ -75,10 +73,12 @@ class Completer {
 
  private:
   void take_jobs();
+  std::chrono::nanoseconds nap() const;
   void poll();
   bool is_ready(const Job& job);
   bool overtaken(std::int64_t now_ns);
-  void finish(std::size_t groups_left, std::int64_t seen_ns);
+  Result time_of(const Job& job, const Sighting& polled, bool broken);
+  void finish(const Sighting& polled);
   void give_up();
   void fail(const std::string& cause);
 
@@ -109,6 +109,7 @@ class Completer {
   std::int64_t last_done_ns_ = 0;
   std::int64_t seen_pending_ns_ = 0;
   bool needs_first_look_ = true;  // The last job was done at the first poll, which gave its time.
+  bool last_was_timed_ = false;   // The last job got its time without being polled.
   std::int64_t next_overtaking_check_ns_ = 0;
 };
 

@@ -141,6 +141,20 @@ void Engine::update_settings(Producer::Settings settings) {
   producer_.set(settings);
 }
 
+void Engine::time_by_waiting(const std::shared_ptr<Awaitable>& work, bool ends_step) {
+  if (inert() || closed_ || work->is_timed()) return;
+  if (!blocking_waiter_) {
+    blocking_waiter_ = std::make_shared<BlockingWaiter>(stopwatch_, hooks_.around_poll);
+    // If the thread cannot start, the work is polled for.
+    failure_of([&] {
+      waiter_thread_ = Thread("sw-wait", [part = blocking_waiter_, around = hooks_.around_polling] {
+        around([&] { part->run(); });
+      });
+    });
+  }
+  blocking_waiter_->add(work, ends_step);
+}
+
 // A state whose totals were not known when it was saved can still get them from the journals.
 void Engine::find_totals(SavedState& state) const {
   if (state.resume.train_ns || placement_.rank != 0) return;
@@ -273,6 +287,9 @@ void Engine::close(std::string error) {
   closed_ = true;
   const std::int64_t pending = parts_.completer->submitted();
   waiting([&](Waiter& waiter) { stop_threads(waiter, pending); });
+  if (!waiter_thread_.finished() || !std::ranges::all_of(other_threads_, &Thread::finished))
+    hooks_.on_thread_left();
+  waiter_thread_ = {};
   other_threads_.clear();
   sink_threads_.clear();
   claim_.reset();
@@ -281,6 +298,7 @@ void Engine::close(std::string error) {
 void Engine::stop_threads(Waiter& waiter, std::int64_t pending) {
   waiter.until(parts_.courier ? 2 : 1, [&] { return parts_.completer->done_through(pending); });
   parts_.completer->stop();
+  if (blocking_waiter_) blocking_waiter_->stop();
   worker_->memory().stop();
   worker_->finish(waiter.deadline(1));
   waiter.allow_at_least(std::chrono::milliseconds(100));
@@ -293,6 +311,8 @@ void Engine::stop_threads(Waiter& waiter, std::int64_t pending) {
     for (std::size_t i = 0; i < sink_threads_.size(); ++i) {
       if (!sink_threads_[i].finished() && !parts_.outlets[i]->stuck()) return false;
     }
+    // A wait that still goes on is for work that has been given up on.
+    if (!waiter_thread_.finished() && !is_waiting()) return false;
     return std::ranges::all_of(other_threads_, &Thread::finished) && worker_->memory().finished();
   });
   for (const auto& outlet : parts_.outlets) outlet->abandon();

@@ -13,10 +13,16 @@ namespace stepwatch::detail {
 /// How a language with a global lock takes part. With one, several threads may call a run, since
 /// the lock keeps them apart everywhere but inside `around_wait`.
 struct Hooks {
-  Around around_polling = [](const auto& run) { run(); };  ///< The completion thread's life.
-  Around around_poll = [](const auto& poll) { poll(); };   ///< Takes the lock.
-  Around around_wait = [](const auto& wait) { wait(); };   ///< Releases it.
-  std::function<bool()> interrupted{};                     ///< Called inside `around_wait`.
+  /// The life of a thread that calls pending values.
+  Around around_polling = [](const auto& run) { run(); };
+  /// One stretch of such calls, which may take the lock and keep it to the end.
+  Around around_poll = [](const auto& poll) { poll(); };
+  /// Releases the lock.
+  Around around_wait = [](const auto& wait) { wait(); };
+  /// Called inside `around_wait`.
+  std::function<bool()> interrupted{};
+  /// `close` has given up on a thread that calls pending values.
+  std::function<void()> on_thread_left = [] {};
 };
 
 class Engine {
@@ -43,6 +49,11 @@ class Engine {
   void set_peak_flops(std::optional<double> flops);
   /// For a front end that finds its device late. Without `devices` the count stays as it is.
   void set_device(std::string name, std::optional<int> devices, MemorySampler::Probe probe);
+
+  /// Has a thread block on `work` to find its time. Call it before the call that gives the work.
+  void time_by_waiting(const std::shared_ptr<Awaitable>& work, bool ends_step);
+  /// Whether that thread still waits for earlier work.
+  bool is_waiting() const { return blocking_waiter_ && blocking_waiter_->busy(); }
 
   void flush();
   std::optional<Record> result(std::int64_t ticket);
@@ -80,7 +91,9 @@ class Engine {
   std::optional<Claim> claim_;
   std::shared_ptr<Worker> worker_;
   Producer producer_;
+  std::shared_ptr<BlockingWaiter> blocking_waiter_;  // Made when it is first needed.
   Thread worker_thread_;
+  Thread waiter_thread_;
   std::vector<Thread> sink_threads_;  // By outlet.
   std::vector<Thread> other_threads_;
 };

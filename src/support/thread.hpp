@@ -22,6 +22,9 @@ inline RealClock::duration real_duration(double seconds) {
   return std::chrono::duration_cast<RealClock::duration>(std::chrono::duration<double>(seconds));
 }
 
+/// Runs a function with some lock held or released, such as Python's.
+using Around = std::function<void(const std::function<void()>&)>;
+
 /// Wakes one thread. A ring while it is awake ends its next wait at once.
 class Bell {
  public:

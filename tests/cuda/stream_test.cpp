@@ -1,48 +1,12 @@
-// The CUDA header on a real GPU. Without one these tests are compiled and skipped.
-#include <gtest/gtest.h>
-
-#include <atomic>
-#include <thread>
-
-#include "helpers/temp_dir.hpp"
-#include "stepwatch/cuda.hpp"
-#include "stepwatch/stepwatch.hpp"
+// The CUDA header, on a GPU or on the stand-in runtime.
+#include "cuda_rig.hpp"
+#include "helpers/rig.hpp"
 
 namespace stepwatch::test {
 
-class OnGpu : public testing::Test {
- protected:
-  void SetUp() override {
-    int devices = 0;
-    if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) GTEST_SKIP() << "needs a GPU";
-    ASSERT_EQ(cudaStreamCreate(&stream), cudaSuccess);
-    void* memory = nullptr;
-    ASSERT_EQ(cudaMalloc(&memory, 1), cudaSuccess);
-    cell = static_cast<std::uint8_t*>(memory);
-  }
-  void TearDown() override {
-    if (stream == nullptr) return;
-    cudaFree(cell);
-    cudaStreamDestroy(stream);
-  }
+using CudaValues = CudaRig;
 
-  // Nothing queued after this runs until `open` is set.
-  void hold_stream() {
-    const auto wait = [](void* flag) { static_cast<std::atomic<bool>*>(flag)->wait(false); };
-    ASSERT_EQ(cudaLaunchHostFunc(stream, wait, &open), cudaSuccess);
-  }
-  void release_stream() {
-    open = true;
-    open.notify_all();
-  }
-
-  cudaStream_t stream = nullptr;
-  std::uint8_t* cell = nullptr;
-  std::atomic<bool> open = false;
-  TempDir dir;
-};
-
-TEST_F(OnGpu, ValuesAreThoseAtTheCallAndTheHostNeverWaits) {
+TEST_F(CudaValues, AreThoseAtTheCallAndTheHostNeverWaits) {
   CudaStream values(stream);
   stepwatch::Run run({.dir = dir.path(), .sinks = {}, .fence = values.fence()});
   hold_stream();
@@ -58,17 +22,48 @@ TEST_F(OnGpu, ValuesAreThoseAtTheCallAndTheHostNeverWaits) {
   EXPECT_EQ(run.last()->at("data_stall_s/global"), 0);
 }
 
-TEST_F(OnGpu, PollingDoesNotBreakACaptureWhichRefusesValues) {
+TEST_F(CudaValues, KeepTheirTypes) {
   CudaStream values(stream);
-  stepwatch::Run run({.dir = dir.path(), .sinks = {}});
-  cudaStream_t captured = nullptr;
+  const auto given = [&]<class T>(T number) {
+    EXPECT_EQ(cudaMemcpyAsync(cell, &number, sizeof number, cudaMemcpyHostToDevice, stream),
+              cudaSuccess);
+    const auto pending = values.value(reinterpret_cast<const T*>(cell));
+    EXPECT_TRUE(eventually([&] { return pending->ready(); }));
+    return pending->value(0);
+  };
+  EXPECT_EQ(given(std::int64_t{1} << 60), Number(std::int64_t{1} << 60));
+  EXPECT_EQ(given(std::int16_t{-3}), Number(std::int64_t{-3}));
+  EXPECT_EQ(given(0.25F), Number(0.25));
+  EXPECT_EQ(given(0.1), Number(0.1));
+}
+
+// Counts the completion thread's polls.
+class Counted final : public Pending {
+ public:
+  explicit Counted(std::shared_ptr<Pending> inner) : inner_(std::move(inner)) {}
+  bool ready() override {
+    ++polls;
+    return inner_->ready();
+  }
+  Number value(std::size_t index) override { return inner_->value(index); }
+  std::atomic<int> polls = 0;
+
+ private:
+  std::shared_ptr<Pending> inner_;
+};
+
+TEST_F(CudaValues, ArePolledForDuringACaptureWhichRefusesNewOnes) {
+  cudaStream_t captured = new_stream();
   cudaGraph_t graph = nullptr;
-  ASSERT_EQ(cudaStreamCreateWithFlags(&captured, cudaStreamNonBlocking), cudaSuccess);
+  CudaStream values(stream);
   CudaStream captured_values(captured);
+  stepwatch::Run run({.dir = dir.path(), .sinks = {}});
   hold_stream();
-  run.step({.wait = values.mark()});
+  const auto mark = std::make_shared<Counted>(values.mark());
+  run.step({.wait = mark});
   EXPECT_EQ(cudaStreamBeginCapture(captured, cudaStreamCaptureModeGlobal), cudaSuccess);
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  const int polls = mark->polls;
+  EXPECT_TRUE(eventually([&] { return mark->polls >= polls + 2; }));
   EXPECT_THROW(captured_values.value(cell), std::logic_error);
   EXPECT_EQ(captured_values.mark(), nullptr);
   EXPECT_EQ(cudaStreamEndCapture(captured, &graph), cudaSuccess);

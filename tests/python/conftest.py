@@ -61,3 +61,19 @@ def script(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def python_calls():
+    """Calls a native function, and returns the names of the Python functions that it ran."""
+
+    def run(function, **keywords):
+        names = []
+        sys.setprofile(
+            lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name)
+        )
+        function(**keywords)
+        sys.setprofile(None)
+        return names
+
+    return run

@@ -1,7 +1,9 @@
 """Real JAX, on the CPU."""
 
 import gc
+import sys
 import time
+import types
 import weakref
 
 import jax
@@ -35,32 +37,30 @@ class GatedDevice:
         assert self._gate.unsafe_buffer_pointer() == self._flag.ctypes.data
         self._state = jnp.ones((64, 64))
         self._tickets = 0
-        self._unfinished = []
         _work_until(self._gate, 0, self._state)[1].block_until_ready()
 
     def launch(self):
         self._tickets += 1
         self._state, loss = _work_until(self._gate, self._tickets, self._state)
-        self._unfinished.append(loss)
         return loss
 
     def work(self, seconds):
         """Finishes the oldest computation after `seconds`, with the clock still around its end."""
+        _until(lambda: _Waits.begun > _Waits.ended)
         self._clock.advance(seconds)
-        polls = _Polls.pending
-        _until(lambda: _Polls.pending >= polls + 2)
-        ready = _Polls.ready
+        ended = _Waits.ended
         self._flag += 1
-        self._unfinished.pop(0).block_until_ready()
-        _until(lambda: _Polls.ready > ready)
-        time.sleep(0.02)  # Lets go of the GIL, so that the poll reads the clock.
+        _until(lambda: _Waits.ended > ended)
+        time.sleep(0.02)  # Lets go of the GIL, so that the waiting thread reads the clock.
 
     def release(self):
         self._flag[:] = 10**9
 
 
-class _Polls:
-    pending = ready = 0
+class _Waits:
+    """Those of stepwatch's thread for work that is not done."""
+
+    begun = ended = 0
 
 
 def _until(condition):
@@ -72,21 +72,18 @@ def _until(condition):
 
 @pytest.fixture
 def device(clock, monkeypatch):
-    from stepwatch._jax import _Copies
-
-    def counting(self, values, waits, init=_Copies.__init__):
-        init(self, values, waits)
-
-        def counted(ready=self.ready):
-            answer = ready()
-            _Polls.ready += answer
-            _Polls.pending += not answer
-            return answer
-
-        self.ready = counted
-
-    monkeypatch.setattr(_Copies, "__init__", counting)
     device = GatedDevice(clock)
+    array_type = type(jnp.ones(()))
+
+    def counted(array, block=array_type.block_until_ready):
+        waits = not array.is_ready()
+        _Waits.begun += waits
+        block(array)
+        _Waits.ended += waits
+
+    monkeypatch.setattr(array_type, "block_until_ready", counted)
+    # On a scripted clock, a wait for the GIL takes no time.
+    monkeypatch.setattr(sys, "getswitchinterval", lambda: 0.0)
     yield device
     device.release()
 
@@ -136,6 +133,67 @@ def test_queued_evaluation_batches_belong_to_the_evaluation(open_run, device):
     assert run.last["phase_s/eval/global"] == 1.5
 
 
+def test_a_plain_array_runs_no_python_on_the_training_thread(open_run, python_calls):
+    run = open_run()
+    loss = jnp.ones(())
+    for _ in range(2):
+        run.step(loss=loss)
+    calls = python_calls(run.step, loss=loss)
+    assert calls == []
+
+
+def test_work_that_outlasts_close_and_ends_while_python_exits_does_not_abort(script):
+    script(
+        """
+        import sys, time, stepwatch
+        from test_jax import GatedDevice
+
+        class Late:
+            def __del__(self, sleep=time.sleep, finalizing=sys.is_finalizing):
+                assert finalizing()
+                sleep(0.3)
+                self.device._flag[:] = 10**9
+                sleep(0.3)
+
+        late = Late()
+        late.device = GatedDevice(None)
+        with stepwatch.Run("run", sinks=[], timeout_s=0.3) as run:
+            run.step(loss=late.device.launch())
+        sys.exit(7)
+    """,
+        status=7,
+    )
+
+
+@pytest.mark.parametrize(
+    ("stats", "expected"),
+    [
+        ({}, [None] * 4),
+        (
+            {"bytes_in_use": 3, "peak_bytes_in_use": 5, "bytes_reserved": 0, "pool_bytes": 8}
+            | {"peak_bytes_reserved": 0, "bytes_limit": 10},
+            [3, 5, 8, 10],
+        ),
+        (
+            {"bytes_in_use": 26, "peak_bytes_in_use": 30, "bytes_reserved": 273}
+            | {"peak_bytes_reserved": 273, "bytes_limit": 312},
+            [299, 303, None, 312],
+        ),
+    ],
+    ids=["cpu", "gpu", "tpu"],
+)
+def test_memory_includes_what_a_tpu_reserves_for_its_programs(
+    open_run, monkeypatch, stats, expected
+):
+    jnp.ones(())
+    devices = [
+        types.SimpleNamespace(device_kind="TPU v6 lite", memory_stats=memory.copy)
+        for memory in (stats, dict.fromkeys(stats, 1))
+    ]
+    monkeypatch.setattr(jax, "local_devices", lambda: devices)
+    assert open_run()._adapter.device.memory() == expected
+
+
 def test_donated_values_are_those_at_the_call_and_no_array_is_kept(open_run, records):
     advance = jax.jit(lambda count, big: (count + 1, big @ big), donate_argnums=(0, 1))
     run = open_run(log_every=1)
@@ -164,6 +222,16 @@ def test_a_compilation_is_recorded_with_its_step_but_not_stepwatchs_own(tmp_path
     assert [r["step"] for r in records if "compile_s/global" in r] == [1, 4]
 
 
+def test_a_nan_is_counted_even_where_jax_would_raise_for_it(open_run):
+    run = open_run()
+    losses = [jnp.float32(x) for x in (1, np.nan, np.inf, 3)]
+    with jax.debug_nans(True), jax.debug_infs(True):
+        for loss in losses:
+            run.step(loss=loss)
+    run.close()
+    assert (run.last["loss/global"], run.last["nonfinite/global"]) == (2, 2)
+
+
 def test_bad_arrays_are_refused_by_name(open_run):
     run = open_run()
     deleted = jnp.ones(())
@@ -185,16 +253,20 @@ def test_several_devices_and_a_failure_on_one(script, monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
     done = script("""
         import jax, jax.numpy as jnp, numpy as np, pytest, stepwatch
+        from jax.sharding import NamedSharding, PartitionSpec
         run = stepwatch.Run("run", sinks=[], untimed_steps=0)
         assert not jax._src.xla_bridge.backends_are_initialized()
         jax.config.update("jax_transfer_guard_device_to_host", "disallow")
         mesh = jax.sharding.Mesh(np.array(jax.devices()), "x")
-        place = lambda x, *axes: jax.device_put(x, jax.NamedSharding(mesh, jax.P(*axes)))
+        place = lambda x, *axes: jax.device_put(x, NamedSharding(mesh, PartitionSpec(*axes)))
         sharded = place(jnp.ones(2), "x")
         with pytest.raises(ValueError, match="loss has 2 elements"):
             run.step(loss=sharded)
-        with jax.set_mesh(mesh):
+        single = jax.device_put(3.0, jax.devices()[0])
+        enter = getattr(jax, "set_mesh", None) or getattr(jax.sharding, "use_mesh", None)
+        with enter(mesh) if enter else mesh:
             run.add(loss=(sharded * 1.5).sum(), wait=sharded)
+            run.add(loss=single)
         run.step(loss=place(3.0), tokens=jax.device_put(4, jax.devices()[1]), wait=sharded)
 
         def fail(x):

@@ -68,7 +68,7 @@ def test_a_loaders_exception_is_its_own_and_ends_the_wait(open_run, clock):
     assert run.history("data") == [(1, 1.0)]
 
 
-def test_plain_numbers_take_no_python_frame(open_run):
+def test_plain_numbers_take_no_python_frame(open_run, python_calls):
     run = open_run()
     run.step()
     frames = []
@@ -356,6 +356,8 @@ cycle["again"] = cycle
         ({"samples": np.float32(0.5)}, ValueError, "samples"),
         ({"loss": "2.0"}, TypeError, "loss"),
         ({"loss": np.str_("2.0")}, TypeError, "loss"),
+        ({"loss": np.complex64(2)}, TypeError, "loss"),
+        ({"loss": np.array([None])}, TypeError, "loss"),
         ({"loss": {"a": 1}}, TypeError, "loss"),
         ({"acc": [1]}, TypeError, "acc"),
         ({"acc": 1j}, TypeError, "acc"),
@@ -429,3 +431,21 @@ def test_misuse_is_refused_in_plain_words(open_run, tmp_path):
     for call in (run.step, run.add, run.flush, run.state_dict, lambda: run.phase("eval")):
         with pytest.raises(RuntimeError, match="closed"):
             call()
+
+
+def test_numpy_values_run_no_python(open_run, python_calls):
+    run = open_run()
+    values = {"loss": np.float32(2), "tokens": np.int32(3), "ok": np.True_, "one": np.ones(1)}
+    run.step(**values)
+    calls = python_calls(run.step, **values)
+    run.close()
+    assert calls == []
+    assert [run.last[f"{key}/global"] for key in values] == [2, 6, 1, 1]
+
+
+def test_a_masked_loss_is_no_number(open_run):
+    run = open_run()
+    for loss in (np.ma.masked, np.ma.array([2.0], mask=[True]), np.ma.array([4.0])):
+        run.step(loss=loss)
+    run.close()
+    assert (run.last["loss/global"], run.last["nonfinite/global"]) == (4, 2)

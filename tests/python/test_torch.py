@@ -1,8 +1,7 @@
-"""Real torch on the CPU, and the CUDA adapter on a scripted device."""
+"""Real torch on the CPU. tests/cuda has its GPU tensors."""
 
 import copy
 import json
-import sys
 import weakref
 
 import pytest
@@ -11,7 +10,6 @@ import torch.distributed.checkpoint as dcp
 
 import stepwatch
 import stepwatch.torch
-from stepwatch import _cuda
 
 
 def test_cpu_tensors_are_read_at_the_call_and_their_graph_is_not_kept(open_run, records):
@@ -31,6 +29,64 @@ def test_cpu_tensors_are_read_at_the_call_and_their_graph_is_not_kept(open_run, 
     run.close()
     found = [records[0][f"{key}/global"] for key in ("loss", "tokens", "half")]
     assert found == [3, 2**53 + 1, 1.5]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_cpu_tensor_of_any_kind_has_the_number_that_item_gives(open_run, records):
+    numbers = torch.tensor([7, -100, 3])
+    types = "float64 float32 float16 bfloat16 float8_e5m2 int64 int32 int16 int8 uint8 uint32 bool"
+    tensors = {name: numbers.to(getattr(torch, name))[1] for name in types.split()}
+    tensors |= {
+        "strided": numbers.reshape(3, 1)[2::5],
+        "negated": torch.tensor(1 + 2j).conj().imag,
+        "detached": torch.tensor(1 + 2j).conj().imag.detach(),
+        "negated_whole": torch._neg_view(torch.tensor(2.0)),
+        "zero": torch._efficientzerotensor(()),
+        "sparse": torch.tensor([4.0]).to_sparse(),
+        "quantised": torch.quantize_per_tensor(torch.tensor(1.5), 0.5, 0, torch.qint8),
+        "parameter": torch.nn.Parameter(torch.tensor([2.5])),
+    }
+    run = open_run()
+    run.log(tensors)
+    run.flush()
+    assert {name: records[0][name] for name in tensors} == {n: t.item() for n, t in tensors.items()}
+
+
+def test_a_tensor_whose_storage_was_freed_is_not_read(open_run):
+    freed = torch.ones(100_000)[-1]
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(TypeError, match="loss is a tensor whose number cannot be read"):
+        open_run().step(loss=freed)
+
+
+def test_cpu_tensors_run_no_python(open_run, python_calls):
+    run = open_run()
+    values = {"loss": torch.ones((), requires_grad=True) * 2, "tokens": torch.tensor([3])}
+    run.step(**values)
+    calls = python_calls(run.step, **values)
+    run.close()
+    assert (calls, run.last["loss/global"], run.last["tokens/global"]) == ([], 2, 6)
+
+
+def test_a_lazy_tensor_is_counted_as_failed_and_never_computed(script):
+    done = script("""
+        import torch, torch._lazy.metrics, torch._lazy.ts_backend, stepwatch
+        torch._lazy.ts_backend.init()
+        def executions():
+            counters = ("UncachedCompile", "CachedCompile")
+            return sum(torch._lazy.metrics.counter_value(name) or 0 for name in counters)
+        weight = torch.ones(3, device="lazy")
+        with stepwatch.Run("run", sinks=[]) as run:
+            for _ in range(5):
+                weight = weight * 2
+                run.step(loss=weight.sum(), wait=weight, tokens=4)
+                torch._lazy.mark_step()
+        assert executions() == 5, executions()
+        assert "loss/global" not in run.last
+        assert (run.last["failed/global"], run.last["tokens/global"]) == (10, 20)
+    """)
+    assert done.stderr.count("stepwatch: ") == 1
+    assert "loss is on the device 'lazy'" in done.stderr
 
 
 def test_a_data_loader_with_forked_workers_is_timed(tmp_path):
@@ -113,112 +169,3 @@ def test_the_state_round_trips(open_run, tmp_path, save):
             second.step(loss=3, tokens=10)
     assert [second.last[key] for key in ("step", "loss/global", "tokens/total")] == [10, 2, 100]
     assert len(second.history("step")) == 10
-
-
-class ScriptedCuda:
-    """TorchCuda's interface. An event is done when the work queued before it is."""
-
-    class Event:
-        def elapsed_time(self, end):
-            return (end.done_ns - self.done_ns) / 1e6
-
-    def __init__(self, clock):
-        self._clock = clock
-        self._free_ns = 0
-        self.is_capturing = False
-        self.events = 0
-
-    def queue(self, seconds):
-        self._free_ns = max(self._free_ns, self._clock.now_ns()) + round(seconds * 1e9)
-
-    def pinned(self, shape):
-        return torch.zeros(shape, dtype=torch.uint8)
-
-    def capturing(self):
-        return self.is_capturing
-
-    def new_event(self):
-        self.events += 1
-        return self.Event()
-
-    def record(self, event):
-        event.done_ns = max(self._free_ns, self._clock.now_ns())
-
-    def query(self, event):
-        return self._clock.now_ns() >= event.done_ns
-
-
-class OnDevice(torch.Tensor):
-    is_cuda, is_cpu = True, False
-
-    def get_device(self):
-        return 0
-
-
-def on_device(value, **options):
-    return torch.tensor(value, **options).as_subclass(OnDevice)
-
-
-@pytest.fixture
-def cuda(clock, monkeypatch):
-    device = ScriptedCuda(clock)
-    device.name = lambda: "NVIDIA H100 80GB HBM3"
-    device.memory = lambda: [1, 2, 3, 4]
-    monkeypatch.setattr("stepwatch._torch.TorchCuda", lambda index: device)
-    return device
-
-
-def test_cuda_values_are_timed_by_events_and_copied_at_the_call(open_run, clock, cuda, records):
-    run = open_run(untimed_steps=1, flops_per_token=98.9e9)
-    loss = on_device(0.0, requires_grad=True)
-    with torch.inference_mode():
-        run.step(wait=loss)
-    for step in range(1, 10):
-        with run.phase("data"):
-            clock.advance(0.03)
-        cuda.queue(0.1)
-        loss.data.fill_(step)
-        extras = {f"k{i}": on_device(i, dtype=torch.bfloat16) for i in range(_cuda._CELLS_PER_SLOT)}
-        run.step(loss=loss, tokens=on_device([100]), **extras)
-    with run.phase("checkpoint"):
-        cuda.queue(2)
-    cuda.queue(0.1)
-    run.step(tokens=100)
-    clock.advance(10)
-    run.close()
-    first, second = records
-    assert (first["loss/global"], first["k15/global"], first["tokens/global"]) == (5, 15, 900)
-    assert first["data_stall_s/global"] == pytest.approx(0.03 / 9)
-    assert second["step_s/global"] == pytest.approx(0.1)
-    assert second["phase_s/checkpoint/global"] == pytest.approx(2)
-    assert second["mfu/global"] == pytest.approx(0.1)
-
-
-def test_cuda_slots_are_reused_and_memory_is_sampled(open_run, cuda):
-    run = open_run(log_every=1)
-    for _ in range(50):
-        run.step(loss=on_device(1.0))
-        run.flush()
-    assert cuda.events <= 3
-    keys = ("device", "device_peak", "device_reserved", "device_capacity")
-    assert [run.last[f"memory/{key}_bytes/global"] for key in keys] == [1, 2, 3, 4]
-
-
-def test_a_signal_handlers_exit_inside_the_fence_reaches_the_trainer(open_run, cuda, capfd):
-    run = open_run()
-    run.step(loss=on_device(1.0))
-    cuda.capturing = lambda: sys.exit("pre-empted")
-    with pytest.raises(SystemExit, match="pre-empted"):
-        next(run.data([1]))
-    del cuda.capturing
-    run.close()
-    assert capfd.readouterr().err == ""
-
-
-def test_values_are_refused_during_graph_capture_but_phases_pass(open_run, cuda):
-    run = open_run()
-    run.step(loss=on_device(1.0))
-    cuda.is_capturing = True
-    with run.phase("forward"), pytest.raises(RuntimeError, match="graph capture"):
-        run.step(loss=on_device(1.0))
-    assert run.steps == 1

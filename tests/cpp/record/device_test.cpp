@@ -3,7 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <map>
+#include <set>
 
 #include "helpers/rig.hpp"
 #include "record/completion.hpp"
@@ -15,21 +17,39 @@ class ScriptedDevice final : public detail::Device {
  public:
   std::shared_ptr<detail::ScriptedClock> clock = std::make_shared<detail::ScriptedClock>();
   std::map<std::size_t, double> done_at_s;
+  std::vector<detail::Cell> cells = std::vector<detail::Cell>(detail::DeviceQueue::max_cells);
   double rate = 1;
+  double download_s = 0;
+  int downloads = 0;
 
   double now_s() const { return std::chrono::duration<double>(clock->now()).count(); }
-  bool done(std::size_t slot) override { return now_s() >= done_at_s.at(slot); }
+  bool done(std::size_t event) override { return now_s() >= done_at_s.at(event); }
   double elapsed_ms(std::size_t from, std::size_t to) override {
     return (done_at_s.at(to) - done_at_s.at(from)) * 1e3 * rate;
   }
-  Number read(std::size_t slot, std::size_t /*index*/) override { return done_at_s.at(slot); }
+  void start_download(std::size_t count) override {
+    host_.assign(cells.begin(), cells.begin() + static_cast<std::ptrdiff_t>(count));
+    downloaded_at_s_ = now_s() + download_s;
+    ++downloads;
+  }
+  const detail::Cell* downloaded() override {
+    return now_s() >= downloaded_at_s_ ? host_.data() : nullptr;
+  }
+
+ private:
+  std::vector<detail::Cell> host_;
+  double downloaded_at_s_ = 0;
 };
 
 class DeviceQueue : public testing::Test {
  protected:
+  // Its value is its time.
   std::shared_ptr<detail::DeviceQueue::Slot> record(double done_at_s) {
-    auto slot = queue->acquire();
-    device->done_at_s[slot->number()] = done_at_s;
+    auto slot = queue->acquire(std::array<detail::CellReader, 1>{detail::read_cell<double>});
+    if (slot->failed()) return slot;
+    device->cells[slot->cell(0)] = std::bit_cast<detail::Cell>(done_at_s);
+    device->done_at_s[slot->event()] = done_at_s;
+    slot->submit();
     return slot;
   }
   double poll_every(double gap_s, Pending& slot) {
@@ -65,12 +85,47 @@ TEST_F(DeviceQueue, DriftNeverCarriesATimeOutsideWhatTheHostSaw) {
   EXPECT_LE(device->done_at_s.size(), 2);
 }
 
-TEST_F(DeviceQueue, SlotsInFlightAreBoundedAndComeBack) {
-  std::vector<std::shared_ptr<detail::DeviceQueue::Slot>> held(detail::DeviceQueue::max_slots);
-  for (auto& slot : held) slot = queue->acquire();
-  EXPECT_THROW(queue->acquire(), std::runtime_error);
-  held[7].reset();
-  EXPECT_EQ(queue->acquire()->number(), 7);
+TEST_F(DeviceQueue, ASlowDownloadChangesNoTimeAndTheNextServesAllThatWaited) {
+  device->download_s = 10;
+  std::vector<std::shared_ptr<detail::DeviceQueue::Slot>> slots;
+  for (int step = 0; step < 50; ++step) {
+    slots.push_back(record(step));
+    EXPECT_EQ(slots.front()->ready(), step >= 10);
+    device->download_s = 100;
+    device->clock->advance(1);
+  }
+  for (int step = 0; step < 50; ++step) {
+    EXPECT_DOUBLE_EQ(poll_every(1, *slots[step]), step);
+    EXPECT_EQ(slots[step]->value(0), Number(double(step)));
+  }
+  EXPECT_EQ(device->downloads, 3);
+}
+
+TEST_F(DeviceQueue, TheCellsOfASlotThatIsGivenUpOnAreKeptUntilItsWorkIsDone) {
+  const std::size_t cell = record(5)->cell(0);
+  const auto overtaking = record(1);
+  EXPECT_NE(overtaking->cell(0), cell);
+  poll_every(1, *overtaking);
+  EXPECT_EQ(overtaking->value(0), Number(1.0));
+  const auto last = record(6);
+  EXPECT_NE(last->cell(0), cell);
+  poll_every(1, *last);
+  EXPECT_EQ((std::set{record(9)->cell(0), record(9)->cell(0)}), (std::set<std::size_t>{0, 1}));
+}
+
+TEST_F(DeviceQueue, SlotsInFlightAreBoundedAndComeBackThoughNobodyAsksForThem) {
+  for (std::size_t i = 0; i < detail::DeviceQueue::max_events; ++i) record(0);
+  const auto refused = record(0);
+  EXPECT_TRUE(mentions(refusal<std::runtime_error>([&] { refused->ready(); }), "too many"));
+  EXPECT_TRUE(record(0)->ready());
+}
+
+TEST_F(DeviceQueue, NothingIsAskedOfTheDeviceWhileItIsPaused) {
+  const auto slot = record(0);
+  queue->pause();
+  EXPECT_FALSE(slot->ready());
+  queue->resume();
+  EXPECT_TRUE(slot->ready());
 }
 
 TEST(PollSchedule, SteadyWorkIsPolledSeldomButFinelyAtItsEnd) {
