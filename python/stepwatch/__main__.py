@@ -10,6 +10,10 @@ _PROGRAM = Path(__file__).parent / "bin" / "stepwatch"
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["doctor"]:  # It needs torch or JAX.
+        from ._doctor import run_doctor
+
+        return run_doctor(sys.argv[2:])
     try:
         if any(map(is_url, sys.argv[1:])):
             from ._storage.command import run_on_copies

@@ -140,6 +140,10 @@ int run_command_line(int argc, const char* const* argv, const Output& output) {
   CLI::App& watch_command = add_watch(app, watched);
   CLI::App& compare_command = add_compare(app, compare);
   CLI::App& export_command = add_export(app, exporting);
+  // The Python package's own command takes this one before it starts this program.
+  CLI::App& doctor_command =
+      *app.add_subcommand("doctor", "Check stepwatch's timing on this machine's device");
+  doctor_command.allow_extras();
   for (CLI::App* command : {&report_command, &compare_command, &export_command}) {
     add_foreign_log_options(*command, reading.foreign);
   }
@@ -149,16 +153,18 @@ int run_command_line(int argc, const char* const* argv, const Output& output) {
       "  stepwatch report runs/exp1 --html report.html\n"
       "  stepwatch report train.log    # or event files, JSON Lines or CSV\n"
       "  stepwatch compare runs/before runs/after\n\n"
-      "Exit status: 0 fine, 1 a regression, 2 bad usage or unreadable input.");
+      "Exit status: 0 fine, 1 a regression or wrong timing, 2 bad usage or input.");
 
-  constexpr std::string_view name_one = "name a command: report, watch, compare or export";
+  constexpr std::string_view name_one = "name a command: report, watch, compare, export or doctor";
   try {
     app.parse(argc, argv);
     if (report_command) return run_report(report, reading, output);
     if (watch_command) return run_watch(watched, output);
     if (compare_command) return run_compare(compare, reading, output);
     if (export_command) return run_export(exporting, reading, output);
-    output.warn(std::string(name_one) + "; see stepwatch --help");
+    output.warn(doctor_command ? "doctor is part of the Python package; install that beside torch "
+                                 "or JAX, and run python -m stepwatch doctor"
+                               : std::string(name_one) + "; see stepwatch --help");
   } catch (const CLI::Success& request) {
     std::ostringstream text;
     app.exit(request, text, text);
