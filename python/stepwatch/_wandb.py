@@ -1,6 +1,7 @@
 """The Weights & Biases sink."""
 
 import atexit
+import contextlib
 import os
 import sys
 from collections import deque
@@ -10,6 +11,7 @@ from typing import Any
 from . import _core
 from ._files import first_journal_id
 from ._sinks import RunInfo, Sink
+from ._versions import too_old
 from ._warnings import Warn, print_warning
 
 _STEP = "stepwatch/step"
@@ -45,9 +47,15 @@ class WandbSink(Sink):
         self._rows: _Rows | None = None
         self._own: Any = None
         self._users = None if self._options else self._wandb.run
+        # An older client cannot keep a run apart from the script's, and would end that one.
+        old = too_old("wandb")
+        self._sends = info.rank == 0 and not (old and self._users is None)
+        if old and info.rank == 0:
+            effect = "records may not reach W&B" if self._sends else "no record is sent to W&B"
+            self._warn(f"{old}; {effect} until you upgrade it")
 
     def write(self, record: dict[str, Any]) -> None:
-        if self._info.rank != 0:
+        if not self._sends:
             return
         if len(self._waiting) >= _MAX_WAITING:
             raise RuntimeError(f"{_MAX_WAITING} records are waiting for W&B")
@@ -58,7 +66,7 @@ class WandbSink(Sink):
 
     def flush(self) -> None:
         """Talks to W&B here, not in `write`, since a failed flush is tried again."""
-        if self._info.rank != 0:
+        if not self._sends:
             return
         self._rows = self._rows or self._connect()
         while self._waiting:
@@ -122,19 +130,21 @@ class _GuestRows(_Rows):
     """
 
     def __init__(self, run: Any, warn: Warn) -> None:
-        from wandb.sdk.wandb_run import TeardownHook, TeardownStage
-
         super().__init__(run)
         self._warn = warn
         self._process = os.getpid()
         self._taken: tuple[int, int] | None = None  # W&B's step, and ours in that row.
         self._latest: _Row | None = None
         self._held: deque[_Row] = deque()
-        run._teardown_hooks.append(TeardownHook(self._release, TeardownStage.EARLY))
+        # These are private. Without them, held rows are lost if the script finishes its run.
+        with contextlib.suppress(ImportError, AttributeError):
+            from wandb.sdk.wandb_run import TeardownHook, TeardownStage
+
+            run._teardown_hooks.append(TeardownHook(self._release, TeardownStage.EARLY))
         atexit.register(self._release)
 
     def add(self, row: _Row) -> None:
-        if self._run._is_finished:
+        if getattr(self._run, "_is_finished", False):
             raise RuntimeError("the script has finished its W&B run; close the stepwatch run first")
         if self._taken is None or self._taken[1] == row[_STEP] or self._taken[0] != self._run.step:
             self._log(row, commit=False)
@@ -154,6 +164,9 @@ class _GuestRows(_Rows):
 
     def _release(self) -> None:
         if os.getpid() != self._process or not self._held:
+            return
+        if getattr(self._run, "_is_finished", False):
+            self._warn(f"{len(self._held)} records did not reach W&B before its run was finished")
             return
         self._run.log({}, commit=True)
         newest = self._held[-1][_STEP]

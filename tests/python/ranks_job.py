@@ -96,7 +96,13 @@ def uneven():
 def leftovers():
     if transport == "torch":
         store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
-        keep("keys", [key for key in store.list_keys() if "stepwatch" in key])
+        if hasattr(store, "list_keys"):
+            keep("keys", [key for key in store.list_keys() if "stepwatch" in key])
+        else:  # An older torch, on which stepwatch's keys have none of the job's prefixes.
+            while hasattr(store, "underlying_store"):
+                store = store.underlying_store
+            keys = [f"stepwatch/{run}/{each}" for run in range(1, 6) for each in range(3)]
+            keep("keys", [key for key in keys if store.check([key])])
     elif transport == "jax":
         client = sys.modules["jax"]._src.distributed.global_state.client
         keep("keys", [key for key, _ in client.key_value_dir_get_bytes("stepwatch/")])

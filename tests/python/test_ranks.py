@@ -1,5 +1,6 @@
 """One suite on all four transports, with real processes."""
 
+import importlib
 import json
 import signal
 from pathlib import Path
@@ -75,5 +76,11 @@ def test_a_torchrun_restart_is_a_new_attempt(tmp_path):
 def test_dtensors_and_unfinished_collectives_need_no_wait(tmp_path):
     launch(None, 2, JOB, "torch", tmp_path, "tensors")
     records = read_records(tmp_path / "tensors")
-    assert [(r["loss/global"], r["loss/local"]) for r in records] == [(1.5, 1), (3, 3), (2, 2)]
+    # An older torch cannot finish the last, which the trainer never waits for.
+    last = (2, 2) if importlib.import_module("torch").__version__ >= "2.11" else (None, None)
+    assert [(r.get("loss/global"), r.get("loss/local")) for r in records] == [
+        (1.5, 1),
+        (3, 3),
+        last,
+    ]
     assert records[0]["same/global"] == 7

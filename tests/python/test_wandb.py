@@ -175,6 +175,23 @@ def test_a_script_that_never_closes_loses_nothing(script, stored, tmp_path, open
     assert not [path for path in files if b"hush" in path.read_bytes()]
 
 
+@pytest.mark.parametrize("joins", [False, True])
+def test_an_older_client_gets_one_message_and_never_a_run_of_its_own(
+    wandb, open_run, stored, monkeypatch, joins
+):
+    theirs = wandb.init() if joins else None
+    monkeypatch.setattr(wandb, "__version__", "0.19.8")
+    warnings = []
+    with open_run(sinks=["wandb"], on_warning=warnings.append) as run:
+        run.step(loss=1)
+    if joins:
+        theirs.finish()
+    assert [message.partition(",")[0] for message in warnings] == [
+        "wandb 0.19.8 is older than 0.19.10"
+    ]
+    assert [kept.curve("loss/global") for kept in stored()] == [[(1, 1)]] * joins
+
+
 def test_a_missing_client_is_refused_at_the_call(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(ImportError, match="pip install wandb"):

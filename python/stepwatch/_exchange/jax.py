@@ -11,12 +11,12 @@ def _state() -> Any:
 
 
 def placement() -> tuple[int, int] | None:
-    if not jax.distributed.is_initialized():
-        return None
     try:
-        return _state().process_id, _state().num_processes
+        state = _state()
+        return None if state.client is None else (state.process_id, state.num_processes)
     except AttributeError:
-        return jax.process_index(), jax.process_count()
+        started = getattr(jax.distributed, "is_initialized", bool)()  # From JAX 0.5 on.
+        return (jax.process_index(), jax.process_count()) if started else None
 
 
 def connect(prefix: str, rank: int, world_size: int) -> "CoordinationExchange":

@@ -15,20 +15,29 @@ def placement() -> tuple[int, int] | None:
 
 
 def connect(prefix: str, rank: int, world_size: int) -> "StoreExchange":
-    store = innermost = dist.distributed_c10d._get_default_store()
+    return StoreExchange(dist.distributed_c10d._get_default_store(), prefix, rank, world_size)
+
+
+def _own_connection(store: Any) -> Any:
+    """A call holds its client's lock, which would hold up the trainer's own calls."""
+    innermost = store
     while isinstance(innermost, dist.PrefixStore):  # type: ignore[attr-defined]
         innermost = innermost.underlying_store
     if isinstance(innermost, dist.FileStore):  # type: ignore[attr-defined]
         raise RuntimeError("its file:// store only ever grows")
-    return StoreExchange(store, prefix, rank, world_size)
+    if hasattr(store, "clone"):  # From torch 2.8 on.
+        return store.clone()
+    if not isinstance(innermost, dist.TCPStore):  # type: ignore[attr-defined]
+        raise RuntimeError(f"a {type(innermost).__name__} needs torch 2.8 to be shared")
+    connect_to: Any = dist.TCPStore  # type: ignore[attr-defined]
+    return connect_to(innermost.host, innermost.port, timeout=store.timeout, wait_for_workers=False)
 
 
 class StoreExchange:
     def __init__(self, store: Any, prefix: str, rank: int, world_size: int) -> None:
         # Held so that destroy_process_group() does not end a server that rank 0 hosts.
         self._original = store
-        # A connection of its own, since a call holds the client's lock against the trainer's.
-        self._store = store.clone()
+        self._store = _own_connection(store)
         self._own = f"{prefix}{rank}"
         self._others = [f"{prefix}{r}" for r in (range(1, world_size) if rank == 0 else (0,))]
         self._keys_exist = False
