@@ -3,7 +3,8 @@
 The truth is the loop's own length, from an idle device to its last result, over its steps. Each
 method runs in every round, in a shuffled order; its slowdown is against the same round's loop with
 no telemetry. A machine's speed drifts by more than stepwatch costs, so that cost is measured again
-in many short rounds, beside a second loop with no telemetry that shows the noise.
+in many short rounds, beside the last release and a second loop with no telemetry, which shows the
+noise.
 """
 
 import argparse
@@ -15,18 +16,20 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from _figures import Targets, p50_p99
+from _released import PACKAGES, Versions, is_server, serve
 
 import stepwatch
 
 STEPS = 50
 SHORT_STEPS = 10
+STEADY_STEPS = 300
 
 
 @functools.partial(jax.jit, donate_argnums=0)
@@ -36,10 +39,10 @@ def train_step(state: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 class Loop:
-    def __init__(self, host_work_s: float) -> None:
+    def __init__(self, host_work_s: float, sizes: Iterable[int] = range(512, 4096, 64)) -> None:
         self._host_work_s = host_work_s
-        for size in range(512, 4096, 64):  # The first size whose step takes 10 ms.
-            self._state = jnp.ones((size, size))
+        for self.size in sizes:  # The first size whose step takes 10 ms.
+            self._state = jnp.ones((self.size, self.size))
             self.run(lambda step, loss: None, 2)
             if min(self._device_step_s() for _ in range(5)) >= 0.01:
                 break
@@ -133,54 +136,74 @@ def compare(targets: Targets, loop: Loop, rounds: int) -> None:
     targets.at_most("% error of the mean", error, 1)
 
 
-def overhead(targets: Targets, loop: Loop, rounds: int) -> None:
-    costs: list[float] = []
-    with temporary_run() as run:
+class ShortRounds:
+    """Lives in the process of one version of stepwatch."""
+
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        self._stack = stack
+        self._order = random.Random(0)
+
+    def start(self, host_work_s: float, size: int) -> None:
+        self._stack.close()
+        self._loop = Loop(host_work_s, [size])
+        self._run = self._stack.enter_context(temporary_run())
+
+    def one_round(self) -> list[dict[str, Any]]:
+        calls_s: list[float] = []
 
         def step(_: int, loss: Any) -> None:
-            start = time.thread_time()
-            run.step(loss=loss, tokens=4096)
-            costs.append(time.thread_time() - start)
-
-        loop.run(step)
-        costs.clear()
-        before_s = background_cpu_s()
-        afters = {"bare": lambda *_: None, "no telemetry again": lambda *_: None, "stepwatch": step}
-        results = in_shuffled_rounds(
-            {
-                name: functools.partial(loop.run, after, SHORT_STEPS)
-                for name, after in afters.items()
-            },
-            rounds,
-        )
-        behind_s = (background_cpu_s() - before_s) / len(costs)
-    bare = results.pop("bare")
-    print(f"  {rounds} rounds of {SHORT_STEPS} steps")
-    for name, times in results.items():
-        slower, noise = slowdown(times, bare)
-        print(f"  {name:<21} loop {slower:+6.2f}% +- {noise:.2f}")
-    p50, p99 = p50_p99(costs)
-    print(f"  CPU a step: {1e6 * behind_s:.0f} us behind, and in run.step p99 {1e6 * p99:.0f} us")
-    targets.at_most("us of CPU in run.step, p50", 1e6 * p50, 25)
-    targets.at_most("% slower than with no telemetry, plus the noise", slower + noise, 1)
-
-
-def call_cost(targets: Targets) -> None:
-    """In a loop of trivial steps, so that the training thread has a core and warm caches."""
-    tiny_step = jax.jit(lambda x: (x + 1, x.sum()))
-    state = jnp.ones(4)
-    samples = []
-    with tempfile.TemporaryDirectory() as directory, stepwatch.Run(directory, sinks=[]) as run:
-        for step in range(20_000):
-            state, loss = tiny_step(state)
             start = time.perf_counter()
-            run.step(loss=loss, tokens=4096)
-            samples.append(time.perf_counter() - start)
-            if step % 1000 == 0:
-                run.flush()
-    p50, p99 = p50_p99(samples)
-    print(f"run.step with a JAX value: p50 {1e6 * p50:.1f} us  p99 {1e6 * p99:.1f} us")
-    targets.at_most("us on the training thread", 1e6 * p50, 25)
+            self._run.step(loss=loss, tokens=4096)
+            calls_s.append(time.perf_counter() - start)
+
+        afters = {"bare": lambda *_: None, "again": lambda *_: None, "stepwatch": step}
+        names = self._order.sample(list(afters), len(afters))
+        return [
+            {name: self._loop.run(afters[name], SHORT_STEPS) for name in names}
+            | {"calls_s": calls_s}
+        ]
+
+    def steady_background_s(self) -> list[float]:
+        """CPU for each step of an unbroken loop, with all of its values read and written."""
+        self._run.flush()
+        before_s = background_cpu_s()
+        self._loop.run(lambda _, loss: self._run.step(loss=loss, tokens=4096), STEADY_STEPS)
+        self._run.flush()
+        return [(background_cpu_s() - before_s) / STEADY_STEPS]
+
+
+def serve_rounds() -> None:
+    with contextlib.ExitStack() as stack:
+        rounds = ShortRounds(stack)
+        methods = (rounds.start, rounds.one_round, rounds.steady_background_s)
+        serve({method.__name__: method for method in methods})
+
+
+def overhead(
+    targets: Targets, versions: Versions, host_work_s: float, size: int, rounds: int
+) -> None:
+    for version in PACKAGES:
+        versions.call(version, "start", host_work_s, size)
+    behind = versions.gather(5, "steady_background_s")
+    calls_us = {}
+    print(f"  {rounds} rounds of {SHORT_STEPS} steps")
+    for version, found in versions.gather(rounds, "one_round").items():
+        bare, again, timed = (
+            [each[name] for each in found] for name in ("bare", "again", "stepwatch")
+        )
+        calls_us[version], p99 = p50_p99([1e6 * s for each in found for s in each["calls_s"]])
+        behind_us = 1e6 * statistics.median(behind[version])
+        slower, noise = slowdown(timed, bare)
+        print(
+            f"  {version:<9} loop {slower:+.2f}% +- {noise:.2f}"
+            " (no telemetry again: {:+.2f}% +- {:.2f});".format(*slowdown(again, bare)),
+            f"run.step p50 {calls_us[version]:.1f} us, p99 {p99:.0f}; {behind_us:.0f} us behind",
+        )
+    if host_work_s:
+        gain = calls_us["released"] / calls_us["now"]
+        targets.at_least("run.step: times under the release", gain, 2)
+    targets.at_most("us of CPU a step on stepwatch's threads", behind_us, 100)
+    targets.at_most("% slower than with no telemetry, plus the noise", slower + noise, 1)
 
 
 def main() -> int:
@@ -189,14 +212,14 @@ def main() -> int:
     parser.add_argument("--short-rounds", type=int, default=300)
     arguments = parser.parse_args()
     targets = Targets()
-    call_cost(targets)
-    for host_work_s in (0, 0.005):
-        print(f"{1e3 * host_work_s:g} ms of host work")
-        loop = Loop(host_work_s)
-        compare(targets, loop, arguments.rounds)
-        overhead(targets, loop, arguments.short_rounds)
+    with Versions() as versions:
+        for host_work_s in (0, 0.005):
+            print(f"{1e3 * host_work_s:g} ms of host work")
+            loop = Loop(host_work_s)
+            compare(targets, loop, arguments.rounds)
+            overhead(targets, versions, host_work_s, loop.size, arguments.short_rounds)
     return targets.exit_status
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(serve_rounds() if is_server() else main())
