@@ -7,6 +7,8 @@ APT ?= yes
 WERROR ?= OFF
 FUZZ_SECONDS ?= 20
 ONLY ?= *
+DEPS ?=
+OLD_TORCH ?= yes
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
@@ -31,11 +33,11 @@ python = PYTHONPATH="$(CURDIR)/python" python
 names = $(basename $(notdir $(sort $(wildcard $(1)/$(ONLY)$(2)))))
 cpp_files = find include src python tests examples benchmarks -name '*.[ch]pp' -print0
 
-.PHONY: help demo test build bench soak fmt lint asan tsan fuzz packaging clean \
-  setup configure build-asan build-tsan
+.PHONY: help demo test test-cuda test-oldest deps build bench soak fmt lint asan tsan fuzz \
+  packaging clean setup configure build-released build-asan build-tsan
 
 help:
-	@sed -En 's/^([a-z]+):.*## /make \1\t/p' Makefile | expand -t 18
+	@sed -En 's/^([a-z-]+):.*## /make \1\t/p' Makefile | expand -t 18
 
 demo: ## train a small model in C++ and report on the run
 	$(setup) build
@@ -48,6 +50,34 @@ test: build ## run the C++ and Python tests
 	$(ctest) build/release || status=1; \
 	$(python) -m pytest --numprocesses $(JOBS) --dist loadfile || status=1; \
 	exit $$status
+
+# With DEPS, it uses PYTHON's own torch, and nothing is downloaded.
+ifeq ($(DEPS),)
+test-cuda: cuda_python = $(abspath $(VENV))-cuda/bin/python
+test-cuda: export PATH := $(abspath $(VENV))-cuda/bin:$(PATH)
+else
+tools = $(CURDIR)/build/cuda-tools
+test-cuda: cuda_python := $(shell $(PYTHON) -c 'import sys; print(sys.executable)')
+test-cuda: export PATH := $(tools)/cmake/data/bin:$(tools)/bin:$(PATH)
+test-cuda: export PYTHONPATH := $(tools)
+test-cuda: cuda_options = -DCMAKE_PREFIX_PATH=$(abspath $(DEPS)) -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON \
+  -DFETCHCONTENT_SOURCE_DIR_STEPWATCH_GTEST=$(abspath $(DEPS))/googletest
+endif
+test-cuda: ## run the CUDA tests on a GPU, or without one on the stand-in runtime
+	$(if $(DEPS),@scripts/deps.sh unpack $(DEPS) $(cuda_python) $(tools),$(setup) build cuda)
+	$(configure) cuda -DPython_EXECUTABLE=$(cuda_python) $(cuda_options)
+	@rm -f python/stepwatch/_core*.so
+	cmake --build build/cuda --target _core stepwatch_cli cuda_test cuda_gpu_test
+	@scripts/test-cuda.sh $(cuda_python) build/cuda
+
+deps: ## gather what test-cuda and pip install need on a machine with no package index
+	$(setup) build compile-tests
+	$(configure) cuda -B build/deps -DSTEPWATCH_BUILD_PYTHON=OFF
+	@scripts/deps.sh gather $(or $(DEPS),deps) build/deps
+
+test-oldest: ## test on every supported Python, and with the oldest torch, JAX and W&B
+	$(setup) build compile-tests
+	@CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" scripts/test-oldest.sh $(OLD_TORCH)
 
 # Every build directory links the extension to the same file, so the one there may be another's.
 build: configure ## build everything, optimised, in build/release
@@ -62,7 +92,17 @@ configure:
 	$(setup) build compile-tests test
 	$(configure) release -DSTEPWATCH_BUILD_PYTHON=ON -DPython_EXECUTABLE="$$(command -v python)"
 
-bench: build ## run the benchmarks (ONLY=name picks some)
+# The last release, which some benchmarks run beside this code.
+RELEASED = 1215b51
+build-released: configure
+	@test -d build/released || { mkdir build/released; git archive $(RELEASED) | tar -xC build/released; }
+	cmake --log-level=NOTICE -G Ninja -S build/released -B build/released/build \
+	  -DSTEPWATCH_BUILD_PYTHON=ON -DSTEPWATCH_BUILD_CLI=OFF -DPython_EXECUTABLE="$$(command -v python)" \
+	  -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
+	cmake --build build/released/build
+
+bench: build build-released ## run the benchmarks (ONLY=name picks some)
+	$(if $(filter cuda_values,$(call names,benchmarks,.py)),$(setup) cuda)
 	@status=0; \
 	for name in $(call names,benchmarks,.cpp); do \
 	  echo "== $$name.cpp"; build/release/bin/bench_$$name || status=1; \

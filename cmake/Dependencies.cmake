@@ -76,6 +76,8 @@ function(stepwatch_header_library name header repository tag)
     set(directory ${${name}_directory}/include)
   endif()
   target_include_directories(stepwatch_dependencies SYSTEM INTERFACE ${directory})
+  cmake_path(GET header PARENT_PATH folder)
+  set_property(GLOBAL APPEND PROPERTY stepwatch_header_folders ${directory}/${folder})
 endfunction()
 
 stepwatch_header_library(fmt fmt/format.h fmtlib/fmt 9.1.0)

@@ -2,7 +2,7 @@
 # Installs whatever the named groups need and the machine lacks: Debian's packages where that is
 # permitted, and Python's into $VENV. Run it through make, which sets VENV, PYTHON and APT.
 #
-#   scripts/setup.sh build|compile-tests|test|lint|fuzz...
+#   scripts/setup.sh build|compile-tests|test|cuda|lint|fuzz...
 set -euo pipefail
 
 header_libraries=(libfmt-dev nlohmann-json3-dev libprotozero-dev libcli11-dev)
@@ -58,11 +58,17 @@ for group; do
       ;;
     compile-tests)
       debian_packages libgtest-dev libgmock-dev libbenchmark-dev libopenmpi-dev openmpi-bin ccache git
+      python_packages requirements/cuda-headers.txt
       ;;
     test)
       has_python_headers || debian_packages python3-dev
       debian_packages chromium chromium-driver
       python_packages requirements/test.txt
+      ;;
+    cuda)
+      has_python_headers || debian_packages python3-dev
+      debian_packages libgtest-dev libgmock-dev ccache
+      VENV=$VENV-cuda python_packages requirements/cuda.txt
       ;;
     lint) python_packages requirements/lint.txt ;;
     fuzz) scripts/find-clang.sh &>/dev/null || debian_packages clang-19 libclang-rt-19-dev ;;

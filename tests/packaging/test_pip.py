@@ -122,6 +122,20 @@ def test_an_install_from_git_fetches_the_headers_that_are_missing(repository, mi
     assert all(directory.is_relative_to(build) for directory in used)
 
 
+def test_the_gathered_dependencies_are_enough_with_no_package_index(repository, venv):
+    deps, build = venv.parent / "deps", venv.parent / "build"
+    run("make", "deps", f"DEPS={deps}", "SETUP=no", cwd=repository)
+    assert (deps / "googletest/CMakeLists.txt").is_file()
+    offline = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": deps / "wheels", "CMAKE_PREFIX_PATH": deps}
+    unpack = ["scripts/deps.sh", "unpack", deps, sys.executable, venv.parent / "tools"]
+    run(*unpack, cwd=repository, **offline)
+
+    options = [*defines({"CMAKE_CXX_FLAGS_RELEASE": "-O0"}), f"--config-settings=build-dir={build}"]
+    run(*pip_install(venv, *options, repository), **offline)
+    assert_works(venv)
+    assert {directory.parent for directory in header_libraries_used(build)} == {deps / "include"}
+
+
 def test_headers_that_cannot_be_had_give_the_command_that_installs_them(sdist, venv):
     install = pip_install(venv, "--no-cache-dir", *defines(NO_SYSTEM_HEADERS), sdist)
     result = attempt(*install, STEPWATCH_GIT_BASE=(venv.parent / "absent").as_uri())
