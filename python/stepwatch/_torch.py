@@ -196,7 +196,9 @@ class TorchValues:
 
     def _take(self, device: torch.device, tensors: list[Any]) -> Pending:
         try:
-            gpu = get_gpu(device.type, device.index)
+            index = device.index  # A subclass may name none.
+            current = getattr(torch, device.type).current_device
+            gpu = get_gpu(device.type, current() if index is None else index)
             plain = [_fit_for_a_cell(tensor) for tensor in tensors]
         except RuntimeError as error:  # The trainer will meet a device's error for itself.
             return Failed(str(error).partition("\n")[0])
