@@ -9,6 +9,7 @@ FUZZ_SECONDS ?= 20
 ONLY ?= *
 DEPS ?=
 OLD_TORCH ?= yes
+PYTHONS ?= 3.10 3.11 3.12 3.13
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
@@ -77,7 +78,7 @@ deps: ## gather what test-cuda and pip install need on a machine with no package
 
 test-oldest: ## test on every supported Python, and with the oldest torch, JAX and W&B
 	$(setup) build compile-tests
-	@CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" scripts/test-oldest.sh $(OLD_TORCH)
+	@CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" scripts/test-oldest.sh $(OLD_TORCH) $(PYTHONS)
 
 # Every build directory links the extension to the same file, so the one there may be another's.
 build: configure ## build everything, optimised, in build/release

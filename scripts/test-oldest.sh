@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
 # Installs the package on each supported Python and runs the tests that need no framework. Then, on
-# the oldest Python, it runs those of the oldest JAX, W&B and, unless the argument is "no", torch.
+# the oldest Python, it runs those of the oldest JAX, W&B and, unless told "no", torch.
 # Run it through make, which sets VENV and the number of jobs.
+#
+#   scripts/test-oldest.sh yes|no OLDEST_PYTHON_VERSION OTHER_VERSION...
 set -euo pipefail
 with_torch=$1
 jobs=$CMAKE_BUILD_PARALLEL_LEVEL
-versions=(3.10 3.11 3.12 3.13)
+versions=("${@:2}")
 unset PYTHONPATH
 failed=()
 
