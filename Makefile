@@ -28,6 +28,8 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 setup = $(if $(filter no,$(SETUP)),@true,@scripts/setup.sh)
 configure = cmake --log-level=NOTICE -DSTEPWATCH_WERROR=$(WERROR) \
   -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" --preset
+# A wheel's build reuses the release build's objects only if it calls the compiler by the same name.
+share_objects = CXX="$${CXX:-c++}" CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
 ctest = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
 python = PYTHONPATH="$(CURDIR)/python" python
 # The names of the files in a directory that end in a suffix and match ONLY.
@@ -78,7 +80,7 @@ deps: ## gather what test-cuda and pip install need on a machine with no package
 
 test-oldest: ## test on every supported Python, and with the oldest torch, JAX and W&B
 	$(setup) build compile-tests
-	@CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" scripts/test-oldest.sh $(OLD_TORCH) $(PYTHONS)
+	@$(share_objects) scripts/test-oldest.sh $(OLD_TORCH) $(PYTHONS)
 
 # Every build directory links the extension to the same file, so the one there may be another's.
 build: configure ## build everything, optimised, in build/release
@@ -150,7 +152,7 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (ONLY=name picks some)
 	@printf '%s\n' $(call names,tests/fuzz,.cpp) | xargs -P $(JOBS) -I {} scripts/fuzz.sh {} $(FUZZ_SECONDS)
 
 packaging: build ## install the project in each supported way and use it
-	CXX="$${CXX:-c++}" CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" \
+	$(share_objects) \
 	  $(python) -m pytest tests/packaging --basetemp build/packaging --durations 5
 
 clean: ## remove everything built, but keep the virtual environment
