@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -58,6 +58,23 @@ def _stepwatch_copy(*values: jax.Array) -> tuple[jax.Array, ...]:
 @functools.partial(jax.jit, keep_unused=True)
 def _stepwatch_wait(values: list[jax.Array], waits: list[jax.Array]) -> Any:
     return _stepwatch_copy(*values) or (jax.numpy.zeros((), bool),)
+
+
+# An older JAX may compute with the unset memory of an array that has already failed.
+_MAY_COPY_A_FAILURE = jax.__version_info__ < (0, 10)
+
+
+def _raise_if_failed(arrays: Iterable[Any]) -> None:
+    """Call it after the copy: an array that is not ready then will fail its copy too."""
+    for array in arrays:
+        if hasattr(array, "is_ready") and array.is_ready():
+            array.block_until_ready()
+
+
+def _checked_copy(*values: jax.Array) -> tuple[jax.Array, ...]:
+    copies: tuple[jax.Array, ...] = _stepwatch_copy(*values)
+    _raise_if_failed(values)
+    return copies
 
 
 def _check(name: str, array: jax.Array) -> None:
@@ -129,7 +146,8 @@ class JaxValues:
     ) -> tuple[list[Adapted], list[Pending]]:
         if not self._told_core:
             self._told_core = True
-            self._run._use_jax(_stepwatch_copy, _read, _sharding_attribute(), _ONE_DEVICE)
+            copy = _checked_copy if _MAY_COPY_A_FAILURE else _stepwatch_copy
+            self._run._use_jax(copy, _read, _sharding_attribute(), _ONE_DEVICE)
         try:
             together = self._copy(arrays, waits)
         except (ValueError, TypeError, RuntimeError):
@@ -141,6 +159,8 @@ class JaxValues:
         # This comes first: it raises for a deleted array, on which is_ready() can crash.
         with _outside_mesh(), _unchecked():
             copies = _stepwatch_wait(values, waits) if waits else _stepwatch_copy(*values)
+        if _MAY_COPY_A_FAILURE:
+            _raise_if_failed(values + waits)
         # A random key cannot say whether it is ready, so the copy answers for it.
         inputs = [x if hasattr(x, "is_ready") else copies[0] for x in values + waits]
         return self._run._jax_pending(copies, inputs, bool(waits))

@@ -139,7 +139,10 @@ def test_a_plain_array_runs_no_python_on_the_training_thread(open_run, python_ca
     for _ in range(2):
         run.step(loss=loss)
     calls = python_calls(run.step, loss=loss)
-    assert calls == []
+    # An older JAX has its arrays checked for a failure first.
+    assert calls == (
+        [] if jax.__version_info__ >= (0, 10) else ["_checked_copy", "_raise_if_failed"]
+    )
 
 
 def test_work_that_outlasts_close_and_ends_while_python_exits_does_not_abort(script):
