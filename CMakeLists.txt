@@ -31,7 +31,8 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-stepwatch_glob(library_sources src/support src/metrics src/formats src/exchange src/sinks src/record)
+stepwatch_glob(library_sources src/support src/metrics src/tokens src/journal src/tensorboard
+  src/exchange src/sinks src/samplers src/recorder src/importers src/run_data)
 add_library(stepwatch STATIC ${library_sources})
 add_library(stepwatch::stepwatch ALIAS stepwatch)
 stepwatch_internal_target(stepwatch)
@@ -40,6 +41,10 @@ target_include_directories(stepwatch PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(stepwatch PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+if(STEPWATCH_BUILD_CLI OR STEPWATCH_BUILD_PYTHON)
+  add_subdirectory(src/report)
+endif()
 
 if(STEPWATCH_BUILD_CLI)
   add_subdirectory(src/cli)

@@ -5,11 +5,11 @@
 // Thresholds were tuned on seeds below 100,000. The default seeds are above that.
 #include <fmt/format.h>
 
-#include "analysis/comparison.hpp"
-#include "analysis/diagnosis.hpp"
-#include "analysis/journal_table.hpp"
-#include "analysis/simulated_run.hpp"
+#include "compare/comparison.hpp"
+#include "diagnosis/diagnosis.hpp"
+#include "helpers/simulated_run.hpp"
 #include "helpers/temp_dir.hpp"
+#include "run_data/from_journals.hpp"
 
 namespace {
 
@@ -30,14 +30,14 @@ struct Score {
 };
 
 struct Outcome {
-  RunTable table;
+  RunData table;
   double cost_share = 0;
 };
 
 Outcome simulate(const Scenario& plan) {
   const TempDir dir;
   const double cost_share = Simulation(dir.path(), plan).cost_share();
-  return {table_from_journals(dir.path(), {}), cost_share};
+  return {from_journals(dir.path(), {}), cost_share};
 }
 
 void describe_miss(const Scenario& plan, double cost_share, const std::vector<Finding>& findings) {
@@ -100,7 +100,7 @@ void measure_compare(int pairs, std::uint64_t first_seed) {
       changed.step_s *= slowdown;
       return simulate(changed).table;
     };
-    const RunTable base = run(1);
+    const RunData base = run(1);
     const Comparison equal = compare(base, run(1), 0.03);
     alarms.add(equal.verdict == Comparison::Verdict::regression);
     covered.add(equal.step_s->low <= 0 && equal.step_s->high >= 0);

@@ -1,14 +1,14 @@
-// What one interval costs rank 0: from the ranks' framed messages to the encoded board.
-#include "exchange/hub.hpp"
+// What one interval costs rank 0: from the ranks' framed messages to the encoded answer.
+#include "exchange/coordinator.hpp"
 #include "figures.hpp"
-#include "formats/sums.hpp"
+#include "journal/sums_codec.hpp"
 
 namespace {
 
 using namespace stepwatch::bench;
 using namespace stepwatch::detail;
 
-struct StrictListener final : Hub::Listener {
+struct StrictListener final : Coordinator::Listener {
   void on_warning(const std::string& message) override { throw std::runtime_error(message); }
   void on_peer_summary(std::string_view /*summary*/) override {}
   void on_peer_hang(int /*rank*/, const std::optional<HangNotice>& /*hang*/) override {}
@@ -29,12 +29,12 @@ std::string message_of(const Job& job, int rank, std::int64_t interval) {
   summary.train_ns = summary.totals.wall_ns = 1'000'000'000 + rank;
   summary.wait_ns = 5'000'000;
   summary.memory_bytes.fill(std::int64_t{1} << 35);
-  summary.tally.add(items, summary.step, &names.keys);
-  summary.timed_work = summary.totals.work = summary.tally.work;
-  Note note;
+  summary.sums.add(items, summary.step, &names.keys);
+  summary.timed_work = summary.totals.work = summary.sums.work;
+  ParticipantMessage note;
   note.rank = rank;
   note.job = job;
-  note.board_id = 1;
+  note.coordinator_id = 1;
   note.sequence = note.first_summary = note.answers_seen = interval;
   note.summaries = {encode(summary, names)};
   return encode_message(note);
@@ -43,19 +43,19 @@ std::string message_of(const Job& job, int rank, std::int64_t interval) {
 double merge_ms(int ranks) {
   const Job job{.world_size = ranks};
   StrictListener listener;
-  Hub hub(job, 0, 1, std::chrono::seconds(30), listener);
+  Coordinator hub(job, 0, 1, std::chrono::seconds(30), listener);
   std::vector<double> times;
   for (std::int64_t interval = 0; interval < 15; ++interval) {
     std::vector<std::string> messages(ranks);
     for (int rank = 0; rank < ranks; ++rank) messages[rank] = message_of(job, rank, interval);
     const double start = now_s();
     for (const std::string& message : messages)
-      hub.receive(decode_note(open_frame(message, message_format)), {});
+      hub.receive(decode_participant_message(open_frame(message, message_format)), {});
     hub.settle({}, false);
-    const Board board = hub.changed_board().value();
-    encode_message(board);
+    const CoordinatorMessage message = hub.changed_message().value();
+    encode_message(message);
     times.push_back((now_s() - start) * 1e3);
-    if (decode_record(board.answers.back().data).at("ranks") != ranks)
+    if (decode_record(message.answers.back().data).at("ranks") != ranks)
       throw std::runtime_error("a rank was lost");
   }
   return quantile(times, 0.5);

@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "analysis/journal_table.hpp"
-#include "analysis/simulated_run.hpp"
+#include "helpers/simulated_run.hpp"
 #include "helpers/temp_dir.hpp"
-#include "render/report_text.hpp"
+#include "report/report_text.hpp"
+#include "run_data/from_journals.hpp"
 
 namespace {
 
@@ -63,8 +63,8 @@ void measure(int ranks, int steps) {
   long peak_kb = 0;
   for (double& rate : rates) {
     const rusage usage = in_child([&] {
-      const Report report = make_report(table_from_journals(dir.path(), {}), {});
-      return report.table.steps == steps && report.findings.size() == 1 &&
+      const Report report = make_report(from_journals(dir.path(), {}), {});
+      return report.run.steps == steps && report.findings.size() == 1 &&
              !report_text(report, {}).empty();
     });
     const double cpu_s = static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +

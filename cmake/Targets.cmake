@@ -27,13 +27,13 @@ function(stepwatch_internal_target target)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:stepwatch_dependencies>)
 endfunction()
 
-# As above, with the library, its tools, the tests' helpers and their fixtures.
+# As above, with the library, the commands, the tests' helpers and their fixtures.
 function(stepwatch_test_target target)
   stepwatch_internal_target(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpp)
   target_compile_definitions(${target} PRIVATE
     STEPWATCH_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
-  target_link_libraries(${target} PRIVATE stepwatch $<TARGET_NAME_IF_EXISTS:stepwatch_tools>)
+  target_link_libraries(${target} PRIVATE stepwatch $<TARGET_NAME_IF_EXISTS:stepwatch_commands>)
 endfunction()
 
 # An executable in <build>/bin.

@@ -1,6 +1,6 @@
 #include "arguments.hpp"
 
-#include "record/checks.hpp"
+#include "recorder/checks.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -10,7 +10,7 @@
 #include <memory>
 #include <span>
 
-#include "record/engine.hpp"
+#include "recorder/engine.hpp"
 
 namespace stepwatch::python {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "interpreter.hpp"
-#include "record/blocking_wait.hpp"
+#include "recorder/blocking_wait.hpp"
 
 namespace stepwatch::python {
 

@@ -8,8 +8,8 @@
 
 #include "adapters.hpp"
 #include "pending.hpp"
-#include "record/checks.hpp"
-#include "record/scripted_clock.hpp"
+#include "recorder/checks.hpp"
+#include "recorder/scripted_clock.hpp"
 #include "run.hpp"
 #include "stepwatch/stepwatch.hpp"
 #include "torch_queue.hpp"
@@ -83,7 +83,8 @@ NB_MODULE(_core, module) {
   bind_clocks(module);
   bind_values(module);
   bind_uncompiled(module);
-  bind_outside(module);
+  bind_tokens(module);
+  bind_storage(module);
   auto run_class = bind_run(module);
   bind_phase(module, run_class);
   bind_data(module, run_class);

@@ -6,7 +6,7 @@
 #include <nanobind/stl/string.h>
 
 #include "adapters.hpp"
-#include "record/checks.hpp"
+#include "recorder/checks.hpp"
 #include "run.hpp"
 
 namespace stepwatch::python {

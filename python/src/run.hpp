@@ -56,6 +56,7 @@ Options read_options(const nb::dict& given);
 nb::class_<NativeRun> bind_run(nb::module_& module);
 void bind_phase(nb::module_& module, nb::class_<NativeRun>& run_class);
 void bind_data(nb::module_& module, nb::class_<NativeRun>& run_class);
-void bind_outside(nb::module_& module);
+void bind_tokens(nb::module_& module);
+void bind_storage(nb::module_& module);
 
 }  // namespace stepwatch::python

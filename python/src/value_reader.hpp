@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "interpreter.hpp"
-#include "record/blocking_wait.hpp"
+#include "recorder/blocking_wait.hpp"
 #include "tensor_facts.hpp"
 
 namespace stepwatch::python {
 
 class TorchQueue;
 
-/// From `_jax.py`. They are never freed.
+/// From `jax_values.py`. They are never freed.
 struct JaxCalls {
   nb::handle copy;        ///< Arrays to a tuple of their copies.
   nb::handle read;        ///< A copy to its number.

@@ -2,16 +2,16 @@
 
 #include <utility>
 
-#include "analysis/journal_table.hpp"
-#include "analysis/report.hpp"
-#include "cli/console.hpp"
-#include "formats/run_directory.hpp"
-#include "render/comparison_text.hpp"
-#include "render/lines_text.hpp"
-#include "render/report_html.hpp"
-#include "render/report_json.hpp"
-#include "render/report_text.hpp"
-#include "render/trace.hpp"
+#include "cli/standard_output.hpp"
+#include "compare/comparison_text.hpp"
+#include "export/row_writers.hpp"
+#include "export/trace.hpp"
+#include "journal/run_directory.hpp"
+#include "report/report.hpp"
+#include "report/report_html.hpp"
+#include "report/report_json.hpp"
+#include "report/report_text.hpp"
+#include "run_data/from_journals.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 
@@ -25,26 +25,25 @@ void export_lines(const ExportArguments& arguments, const ReadOptions& reading,
   if (journals && !arguments.records) {
     Warn once = reading.warn;
     return write(
-        [&](const TakeLine& take) {
-          read_step_lines(arguments.path, arguments.steps, std::exchange(once, {}), take);
+        [&](const TakeRow& take) {
+          read_step_rows(arguments.path, arguments.steps, std::exchange(once, {}), take);
         },
         output.write);
   }
   const auto curves = journals ? load(arguments.path, reading.warn)
-                               : curves_with_times(read_table(arguments.path, reading));
-  write([&](const TakeLine& take) { read_curve_lines(curves, arguments.steps, take); },
-        output.write);
+                               : curves_with_times(read_run(arguments.path, reading));
+  write([&](const TakeRow& take) { read_curve_rows(curves, arguments.steps, take); }, output.write);
 }
 
 }  // namespace
 
 int run_report(const ReportArguments& arguments, const ReadOptions& reading, const Output& output) {
   const Now now = current_time();  // Before the reading, which can take long.
-  Report report = make_report(read_table(arguments.path, reading), now);
+  Report report = make_report(read_run(arguments.path, reading), now);
   const std::string text =
       arguments.json ? report_json(report) : report_text(report, output.screen);
   if (!arguments.html.empty()) {
-    if (report.table.wall) add_extra_curves(report.table, arguments.path);
+    if (report.run.wall) add_extra_curves(report.run, arguments.path);
     std::string page = report_html(report);
     File(arguments.html, File::Mode::replace).drain(page);
   }
@@ -57,8 +56,8 @@ int run_report(const ReportArguments& arguments, const ReadOptions& reading, con
 
 int run_compare(const CompareArguments& arguments, const ReadOptions& reading,
                 const Output& output) {
-  const RunTable base = read_table(arguments.base, reading);
-  const Comparison result = compare(base, read_table(arguments.next, reading), arguments.threshold);
+  const RunData base = read_run(arguments.base, reading);
+  const Comparison result = compare(base, read_run(arguments.next, reading), arguments.threshold);
   output.write(arguments.json ? comparison_json(result) : comparison_text(result, output.screen));
   return result.verdict == Comparison::Verdict::regression ? ExitStatus::regression
                                                            : ExitStatus::fine;
@@ -70,11 +69,11 @@ int run_export(const ExportArguments& arguments, const ReadOptions& reading, con
   } else if (is_run_directory(arguments.path)) {
     write_journal_trace(arguments.path, arguments.steps, reading.warn, output.write);
   } else {
-    const RunTable table = read_table(arguments.path, reading);
-    if (table.by_step.rows.empty()) {
-      throw ReadError(table.path + ": it has no step times to draw a trace from; see --time-key");
+    const RunData run = read_run(arguments.path, reading);
+    if (run.by_step.rows.empty()) {
+      throw ReadError(run.path + ": it has no step times to draw a trace from; see --time-key");
     }
-    write_table_trace(table, arguments.steps, output.write);
+    write_table_trace(run, arguments.steps, output.write);
   }
   return ExitStatus::fine;
 }

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "analysis/lines.hpp"
-#include "analysis/source.hpp"
-#include "render/stream.hpp"
-#include "render/terminal.hpp"
+#include "export/export_rows.hpp"
+#include "run_data/read_run.hpp"
+#include "support/stream.hpp"
+#include "support/terminal.hpp"
 
 namespace stepwatch::detail {
 

@@ -1,4 +1,4 @@
-#include "cli/console.hpp"
+#include "cli/standard_output.hpp"
 
 int main(int argc, char** argv) {
   using namespace stepwatch::detail;

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
-#include "render/status_text.hpp"
+#include "cli/standard_output.hpp"
+#include "report/status_text.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-#include "formats/layouts.hpp"
+#include "journal/layouts.hpp"
 
 namespace stepwatch::detail {
 
@@ -19,21 +19,24 @@ void fields(auto& archive, PeerStatus& status) {
   archive(status.step, status.host_step, status.paused, status.phases, status.hang);
 }
 
-void fields(auto& archive, Note::Partial& partial) { archive(partial.step, partial.summary); }
-
-void fields(auto& archive, Note& note) {
-  archive(note.rank, note.job, note.nonce, note.board_id, note.sequence, note.answers_seen,
-          note.status, note.first_summary, note.summaries, note.wants_state, note.partials,
-          note.waiting, note.final_totals, note.left);
+void fields(auto& archive, ParticipantMessage::Partial& partial) {
+  archive(partial.step, partial.summary);
 }
 
-void fields(auto& archive, Board::Answer& answer) {
+void fields(auto& archive, ParticipantMessage& message) {
+  archive(message.rank, message.job, message.nonce, message.coordinator_id, message.sequence,
+          message.answers_seen, message.status, message.first_summary, message.summaries,
+          message.wants_state, message.partials, message.waiting, message.final_totals,
+          message.left);
+}
+
+void fields(auto& archive, CoordinatorMessage::Answer& answer) {
   archive(answer.topic, answer.data, answer.blank);
 }
 
-void fields(auto& archive, Board& board) {
-  archive(board.job, board.id, board.attempt, board.welcome, board.first_answer, board.answers,
-          board.wanted_steps, board.gathering, board.paused, board.closed);
+void fields(auto& archive, CoordinatorMessage& message) {
+  archive(message.job, message.id, message.attempt, message.welcome, message.first_answer,
+          message.answers, message.wanted_steps, message.gathering, message.paused, message.closed);
 }
 
 namespace {
@@ -57,10 +60,18 @@ Topic topic_of(const Summary& summary, const Job& job, const Vocabulary& names) 
   }
 }
 
-std::string encode_message(const Note& note) { return framed(encode_fields(note)); }
-std::string encode_message(const Board& board) { return framed(encode_fields(board)); }
-Note decode_note(std::string_view data) { return decode_fields<Note>(data); }
-Board decode_board(std::string_view data) { return decode_fields<Board>(data); }
+std::string encode_message(const ParticipantMessage& message) {
+  return framed(encode_fields(message));
+}
+std::string encode_message(const CoordinatorMessage& message) {
+  return framed(encode_fields(message));
+}
+ParticipantMessage decode_participant_message(std::string_view data) {
+  return decode_fields<ParticipantMessage>(data);
+}
+CoordinatorMessage decode_coordinator_message(std::string_view data) {
+  return decode_fields<CoordinatorMessage>(data);
+}
 
 std::optional<std::string> disagreement(const Job& other, const Job& rank_zero) {
   using Option = std::tuple<const char*, std::int64_t, std::int64_t>;

@@ -1,8 +1,9 @@
-// What ranks say to each other. Each rank posts a Note, and rank 0 posts the Board.
+// What ranks say to each other. Each rank posts a ParticipantMessage, and rank 0 a
+// CoordinatorMessage.
 //
 // Both repeat whatever has not been answered, so only the latest one matters. Messages of an
-// earlier attempt may still lie around: a rank joins only a board that welcomes its own nonce, and
-// rank 0 heeds only notes that carry its board's id.
+// earlier attempt may still lie around: a rank joins only a coordinator that welcomes its own
+// nonce, and rank 0 heeds only messages that carry its id.
 #pragma once
 
 #include <compare>
@@ -10,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/frame.hpp"
+#include "journal/frame.hpp"
 #include "metrics/summary.hpp"
 
 namespace stepwatch::detail {
@@ -49,8 +50,8 @@ struct PeerStatus {
   bool operator==(const PeerStatus&) const = default;
 };
 
-struct Note {
-  /// A rank's sums as of a step that the board asked for; empty if it no longer has them.
+struct ParticipantMessage {
+  /// A rank's sums as of a step that the coordinator asked for; empty if it no longer has them.
   struct Partial {
     std::int64_t step = 0;
     std::string summary;
@@ -59,7 +60,7 @@ struct Note {
   int rank = 0;
   Job job;
   std::int64_t nonce = 0;
-  std::int64_t board_id = 0;  ///< 0 until it has joined.
+  std::int64_t coordinator_id = 0;  ///< 0 until it has joined.
   std::int64_t sequence = 0;
   std::int64_t answers_seen = 0;
   PeerStatus status;
@@ -69,10 +70,10 @@ struct Note {
   std::vector<Partial> partials;
   bool waiting = false;                ///< Its training thread waits for an answer.
   std::optional<Totals> final_totals;  ///< It has closed, and will send no other summary.
-  bool left = false;                   ///< It will not read the board again.
+  bool left = false;                   ///< It will not read the coordinator's message again.
 };
 
-struct Board {
+struct CoordinatorMessage {
   struct Answer {
     Topic topic;
     std::string data;    ///< An encoded Record, or for a state an encoded Resume.
@@ -91,12 +92,12 @@ struct Board {
   bool closed = false;
 };
 
-std::string encode_message(const Note& note);
-std::string encode_message(const Board& board);
+std::string encode_message(const ParticipantMessage& message);
+std::string encode_message(const CoordinatorMessage& message);
 
 /// These take what is inside the frame, and throw ReadError.
-Note decode_note(std::string_view data);
-Board decode_board(std::string_view data);
+ParticipantMessage decode_participant_message(std::string_view data);
+CoordinatorMessage decode_coordinator_message(std::string_view data);
 
 /// Which option two ranks disagree on, as "log_every 5 but rank 0 has 10", or nothing.
 std::optional<std::string> disagreement(const Job& other, const Job& rank_zero);

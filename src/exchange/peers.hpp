@@ -1,9 +1,9 @@
 // One rank's dealings with the others, from joining to leaving. It lives on the worker's thread.
 #pragma once
 
-#include "exchange/courier.hpp"
-#include "exchange/hub.hpp"
-#include "exchange/spoke.hpp"
+#include "exchange/coordinator.hpp"
+#include "exchange/exchange_thread.hpp"
+#include "exchange/participant.hpp"
 
 namespace stepwatch::detail {
 
@@ -17,28 +17,30 @@ class Peers {
     bool has_sinks = false;
   };
 
-  Peers(const Setup& setup, std::shared_ptr<Courier> courier, const Vocabulary& names,
-        Spoke::Listener& spoke_listener, Hub::Listener& hub_listener);
+  Peers(const Setup& setup, std::shared_ptr<ExchangeThread> exchange_thread,
+        const Vocabulary& names, Participant::Listener& participant_listener,
+        Coordinator::Listener& coordinator_listener);
 
-  Spoke& spoke() { return spoke_; }
+  Participant& participant() { return participant_; }
   void restore(std::string_view resume);
   /// This rank has offered its last summary. It will be done by `deadline`.
   void close(const Totals& totals, RealTime deadline);
-  /// Reads the mail, answers and posts. `waiting`: the training thread waits for an answer.
+  /// Reads the messages that have come, answers and posts. `waiting`: the training thread waits for
+  /// an answer.
   void pass(bool waiting);
   bool done() const { return done_; }
 
  private:
-  void read(std::string_view message, RealTime now);
+  void read(std::string_view bytes, RealTime now);
   void lead(RealTime now);
   void follow(RealTime now);
   void finish(bool everyone_done);
 
   Setup setup_;
-  std::shared_ptr<Courier> courier_;
-  Spoke::Listener& listener_;
-  Spoke spoke_;
-  std::optional<Hub> hub_;
+  std::shared_ptr<ExchangeThread> exchange_;
+  Participant::Listener& listener_;
+  Participant participant_;
+  std::optional<Coordinator> coordinator_;
   RealTime started_at_ = RealClock::now();
   std::optional<RealTime> deadline_;
   std::optional<RealTime> linger_until_;  // Once only a courtesy keeps this rank here.

@@ -78,20 +78,20 @@ double per_step(std::int64_t time_ns, std::int64_t steps) {
 }
 
 // The figures that follow from sums alone, be they one rank's or the job's.
-void visit_sums(const Tally& tally, Summary::Kind kind, std::int64_t train_ns,
+void visit_sums(const ValueSums& sums, Summary::Kind kind, std::int64_t train_ns,
                 std::int64_t timed_steps, const auto& visit) {
-  if (const auto loss = tally.mean_loss()) {
+  if (const auto loss = sums.mean_loss()) {
     visit({Figure::loss}, *loss);
-    if (kind == Summary::Kind::phase && tally.per_token)
+    if (kind == Summary::Kind::phase && sums.per_token)
       visit({Figure::perplexity}, std::exp(*loss));
   }
-  if (const auto bits = tally.bits_per_byte()) visit({Figure::bpb}, *bits);
-  if (const auto count = tally.work.tokens.known()) visit({Figure::tokens}, *count);
-  if (const auto count = tally.work.samples.known()) visit({Figure::samples}, *count);
-  if (const auto count = tally.work.bytes.known()) visit({Figure::bytes}, *count);
+  if (const auto bits = sums.bits_per_byte()) visit({Figure::bpb}, *bits);
+  if (const auto count = sums.work.tokens.known()) visit({Figure::tokens}, *count);
+  if (const auto count = sums.work.samples.known()) visit({Figure::samples}, *count);
+  if (const auto count = sums.work.bytes.known()) visit({Figure::bytes}, *count);
   if (kind == Summary::Kind::phase) visit({Figure::span_s}, seconds(train_ns));
   if (timed_steps > 0) visit({Figure::step_s}, per_step(train_ns, timed_steps));
-  for (const Reduced& extra : tally.extras) visit({Figure::extra, extra.key}, extra.value());
+  for (const Reduced& extra : sums.extras) visit({Figure::extra, extra.key}, extra.value());
 }
 
 void visit_times(const Summary& rank, const auto& visit) {
@@ -110,7 +110,7 @@ void visit_times(const Summary& rank, const auto& visit) {
 }
 
 void visit_rank(const Summary& rank, const auto& visit) {
-  visit_sums(rank.tally, rank.kind, rank.train_ns, rank.timed_steps, visit);
+  visit_sums(rank.sums, rank.kind, rank.train_ns, rank.timed_steps, visit);
   visit_times(rank, visit);
 }
 
@@ -139,9 +139,9 @@ void put_spread(FieldWriter& out, const Group& group) {
   for (const auto& [figure, spread] : spreads) out.put(figure, "/max", spread.highest);
 }
 
-void put_rates(FieldWriter& out, const Pool& all, bool phase) {
+void put_rates(FieldWriter& out, const JobSums& all, bool phase) {
   if (!all.whole || all.train_ns <= 0 || all.devices <= 0) return;
-  const Work& work = phase ? all.tally.work : all.timed_work;
+  const Work& work = phase ? all.sums.work : all.timed_work;
   const double time = seconds(all.train_ns);
   const auto devices = static_cast<double>(all.devices);
   const auto put = [&](std::string_view name, const Count& count) {
@@ -160,7 +160,7 @@ void put_rates(FieldWriter& out, const Pool& all, bool phase) {
   }
 }
 
-void put_totals(FieldWriter& out, const Pool& all) {
+void put_totals(FieldWriter& out, const JobSums& all) {
   if (const auto tokens = all.total_work.tokens.known()) out.put("tokens", "/total", *tokens);
   if (const auto flops = all.total_work.known_flops()) out.put("flops", "/total", *flops);
   if (all.total_train_ns) out.put("train_s", "/total", seconds(*all.total_train_ns));
@@ -172,25 +172,25 @@ Record global_record(const Group& group, const Job& job, const Resume& base,
                      const Vocabulary& names) {
   const Summary& first = *group.ranks.front();
   const bool phase = first.kind == Summary::Kind::phase;
-  const Pool all = pool(group, job, base);
+  const JobSums all = job_sums(group, job, base);
   Record record{.kind = phase ? Record::Kind::phase : Record::Kind::interval,
                 .step = all.step,
                 .time = seconds(all.unix_ns),
                 .phase = phase ? names.phases.text(first.phase) : ""};
-  record.fields.reserve(24 + all.tally.extras.size());
+  record.fields.reserve(24 + all.sums.extras.size());
   if (!phase) record.fields.push_back({"steps", all.steps});
   record.fields.push_back({"ranks", static_cast<std::int64_t>(group.ranks.size())});
 
   FieldWriter out(record, names);
   // Ranks that lost different steps have no common training time.
   const bool timed = job.world_size == 1 || std::ranges::none_of(group.ranks, &Summary::gapped);
-  visit_sums(all.tally, first.kind, all.train_ns, timed ? all.timed_steps : 0,
+  visit_sums(all.sums, first.kind, all.train_ns, timed ? all.timed_steps : 0,
              out.scoped("/global"));
   if (all.timed_steps > 0) out.put("step_s", "/worst", seconds(all.worst_ns));
   put_rates(out, all, phase);
   if (!phase) put_totals(out, all);
-  if (all.tally.nonfinite > 0) out.put("nonfinite", "/global", all.tally.nonfinite);
-  if (all.tally.failed > 0) out.put("failed", "/global", all.tally.failed);
+  if (all.sums.nonfinite > 0) out.put("nonfinite", "/global", all.sums.nonfinite);
+  if (all.sums.failed > 0) out.put("failed", "/global", all.sums.failed);
   if (all.dropped > 0) out.put("dropped", "/global", all.dropped);
   if (job.world_size == 1) {
     visit_times(first, out.scoped("/global"));

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "metrics/pool.hpp"
+#include "metrics/job_sums.hpp"
 
 namespace stepwatch::detail {
 

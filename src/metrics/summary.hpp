@@ -34,7 +34,7 @@ struct Summary {
   std::int64_t steps = 0;
   std::int64_t dropped = 0;
   bool gapped = false;  ///< Steps are missing or of unknown length, so no rate can be given.
-  Tally tally;
+  ValueSums sums;
   Totals totals;
 
   // These cover the timed steps only. A phase has its whole length in train_ns.
@@ -62,7 +62,7 @@ struct Resume {
   Work work;
   std::optional<std::int64_t> train_ns = 0;
   std::int64_t open_steps = 0;
-  Tally open;  ///< Of the interval that had not ended, with replicas counted once.
+  ValueSums open;  ///< Of the interval that had not ended, with replicas counted once.
 
   /// A resume of which only the step is known.
   static Resume unknown(std::int64_t step) { return {step, Work::unknown(), std::nullopt, 0, {}}; }

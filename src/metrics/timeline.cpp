@@ -182,9 +182,9 @@ void Timeline::end(const Event& event) {
       add_phase_time(step_.phases, {span.name, false, span.time_ns});
     }
   }
-  if (phase->tally) {
-    if (flops_per_token_) phase->tally->work.price(*flops_per_token_);
-    span.tally = &*phase->tally;
+  if (phase->sums) {
+    if (flops_per_token_) phase->sums->work.price(*flops_per_token_);
+    span.sums = &*phase->sums;
   }
   listener_.on_phase(span);
   open_.erase(open_.begin() + (phase - open_.data()));
@@ -194,12 +194,12 @@ void Timeline::add(const Event& event, const Completion& completion) {
   advance(event.time_ns);
   if (event.kind == Event::Kind::step || event.slot == step_slot) {
     await(completion, nullptr);
-    step_.tally.add(event.items, event.kind == Event::Kind::step ? event.number : last_step_ + 1,
-                    keys_);
+    step_.sums.add(event.items, event.kind == Event::Kind::step ? event.number : last_step_ + 1,
+                   keys_);
   } else if (Open* phase = find(event.slot)) {
     await(completion, phase->span.pause ? phase : innermost_pause());
-    if (!phase->tally) phase->tally.emplace();
-    phase->tally->add(event.items, phase->span.step, keys_);
+    if (!phase->sums) phase->sums.emplace();
+    phase->sums->add(event.items, phase->span.step, keys_);
   }
 }
 
@@ -215,8 +215,8 @@ void Timeline::finish_step(const Event& event) {
   } else if (given_up_) {
     step_.kind = Step::Kind::unknown;
   }
-  if (flops_per_token_) step_.tally.work.price(*flops_per_token_);
-  if (step_.tally.nonfinite > 0) step_.tally.nonfinite_step = event.number;
+  if (flops_per_token_) step_.sums.work.price(*flops_per_token_);
+  if (step_.sums.nonfinite > 0) step_.sums.nonfinite_step = event.number;
   step_.number = last_step_ = event.number;
   step_.call_ns = event.time_ns;
   step_.end_ns = cursor_ns_;
@@ -227,7 +227,7 @@ void Timeline::finish_step(const Event& event) {
   step_.time_ns = step_.pause_ns = step_.fetches = step_.wait_ns = step_.stall_ns = 0;
   step_.gc_ns = step_.compile_ns = step_.dropped_steps = 0;
   step_.phases.clear();
-  step_.tally.clear();
+  step_.sums.clear();
 }
 
 // The step in progress when a gap ends may have lost some of its values, so it is dropped too.
@@ -237,12 +237,12 @@ void Timeline::gap(const Event& event) {
   advance(event.time_ns);
   step_.kind = Step::Kind::dropped;
   if (event.flag) {
-    step_.tally.work.add(Work::unknown());
+    step_.sums.work.add(Work::unknown());
     return;
   }
   step_.dropped_steps += event.integer(GapKey::steps).value_or(0);
   last_step_ = event.number;
-  step_.tally.work.add(work_of(event));
+  step_.sums.work.add(work_of(event));
 }
 
 Timeline::Open* Timeline::find(std::uint8_t slot) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "metrics/backlog.hpp"
-#include "metrics/tally.hpp"
+#include "metrics/value_sums.hpp"
 
 namespace stepwatch::detail {
 
@@ -46,7 +46,7 @@ struct Step {
   std::int64_t compile_ns = 0;  ///< Outside pauses.
   std::int64_t dropped_steps = 0;
   std::vector<PhaseTime> phases;  ///< Every phase but "data". The pausing ones add up to pause_ns.
-  Tally tally;
+  ValueSums sums;
 };
 
 /// One finished phase.
@@ -60,7 +60,7 @@ struct Span {
   std::int64_t begin_ns = 0;
   std::int64_t end_ns = 0;
   std::int64_t time_ns = 0;  ///< Less the pauses inside it.
-  const Tally* tally = nullptr;
+  const ValueSums* sums = nullptr;
 };
 
 class Timeline {
@@ -75,7 +75,7 @@ class Timeline {
     virtual void on_event(const Event& /*event*/) {}
   };
 
-  /// Extras are tallied only with `keys`, which must cover the keys of each event applied.
+  /// Extras are summed only with `keys`, which must cover the keys of each event applied.
   Timeline(std::int64_t untimed_steps, const Names* keys, Listener& listener)
       : untimed_left_(untimed_steps), keys_(keys), listener_(listener) {}
 
@@ -95,14 +95,14 @@ class Timeline {
 
  private:
   struct Open {
-    explicit Open(std::uint8_t in_slot) : slot(in_slot) {}  // It leaves `tally`'s bytes unwritten.
+    explicit Open(std::uint8_t in_slot) : slot(in_slot) {}  // It leaves `sums`'s bytes unwritten.
 
     std::uint8_t slot;
     Span span;
     std::int64_t host_begin_ns = 0;
     std::int64_t host_active_ns = 0;  // The timeline's members of these names, at its beginning.
     std::int64_t active_ns = 0;
-    std::optional<Tally> tally;
+    std::optional<ValueSums> sums;
   };
 
   void complete(const Event& ready);

@@ -1,7 +1,7 @@
 #include "sinks/jsonl.hpp"
 
-#include "formats/json_lines.hpp"
 #include "sinks/file_sink.hpp"
+#include "sinks/json_lines.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "sinks/outlet.hpp"
+#include "sinks/sink_thread.hpp"
 #include "stepwatch/options.hpp"
 
 namespace stepwatch::detail {

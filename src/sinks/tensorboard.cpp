@@ -7,9 +7,9 @@
 #include <charconv>
 #include <vector>
 
-#include "formats/tb_event.hpp"
 #include "sinks/file_sink.hpp"
 #include "support/host.hpp"
+#include "tensorboard/tb_event.hpp"
 
 namespace stepwatch::detail {
 namespace {

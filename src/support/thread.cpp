@@ -7,7 +7,7 @@
 
 namespace stepwatch::detail {
 
-void Bell::ring() {
+void Notifier::notify() {
   {
     const std::lock_guard lock(mutex_);
     pending_ = true;
@@ -15,7 +15,7 @@ void Bell::ring() {
   rung_.notify_one();
 }
 
-void Bell::wait_for(RealClock::duration time) {
+void Notifier::wait_for(RealClock::duration time) {
   std::unique_lock lock(mutex_);
   rung_.wait_for(lock, time, [this] { return pending_; });
   pending_ = false;
@@ -53,7 +53,7 @@ Thread::~Thread() {
   }
 }
 
-void Errands::run(std::function<void()> job) {
+void TaskThread::run(std::function<void()> job) {
   const std::lock_guard lock(shared_->mutex);
   if (shared_->stopped || shared_->unfinished >= capacity_) return;
   shared_->jobs.push_back(std::move(job));
@@ -62,7 +62,7 @@ void Errands::run(std::function<void()> job) {
   shared_->changed.notify_one();
 }
 
-void Errands::serve(Shared& shared) {
+void TaskThread::serve(Shared& shared) {
   std::unique_lock lock(shared.mutex);
   for (;;) {
     shared.changed.wait(lock, [&] { return shared.stopped || !shared.jobs.empty(); });
@@ -76,23 +76,23 @@ void Errands::serve(Shared& shared) {
   }
 }
 
-bool Errands::idle() const {
+bool TaskThread::idle() const {
   const std::lock_guard lock(shared_->mutex);
   return shared_->unfinished == 0;
 }
 
-bool Errands::is_current() const {
+bool TaskThread::is_current() const {
   const std::lock_guard lock(shared_->mutex);
   return thread_.is_current();
 }
 
-void Errands::stop() {
+void TaskThread::stop() {
   const std::lock_guard lock(shared_->mutex);
   shared_->stopped = true;
   shared_->changed.notify_one();
 }
 
-bool Errands::finished() const {
+bool TaskThread::finished() const {
   const std::lock_guard lock(shared_->mutex);
   return thread_.finished();
 }

@@ -25,10 +25,10 @@ inline RealClock::duration real_duration(double seconds) {
 /// Runs a function with some lock held or released, such as Python's.
 using Around = std::function<void(const std::function<void()>&)>;
 
-/// Wakes one thread. A ring while it is awake ends its next wait at once.
-class Bell {
+/// Wakes one thread. A notification while it is awake ends its next wait at once.
+class Notifier {
  public:
-  void ring();
+  void notify();
   void wait_for(RealClock::duration time);
 
  private:
@@ -57,10 +57,10 @@ class Thread {
 };
 
 /// Runs jobs that may block, in order, on a thread that starts with the first one.
-class Errands {
+class TaskThread {
  public:
-  Errands(const char* name, std::size_t capacity) : name_(name), capacity_(capacity) {}
-  ~Errands() { stop(); }
+  TaskThread(const char* name, std::size_t capacity) : name_(name), capacity_(capacity) {}
+  ~TaskThread() { stop(); }
 
   /// Any thread may call it. It does nothing once `capacity` jobs wait, or after `stop`.
   /// An exception ends only its job.

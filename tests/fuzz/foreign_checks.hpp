@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <functional>
 
-#include "formats/foreign/log.hpp"
-#include "formats/foreign/timing.hpp"
+#include "importers/foreign_log.hpp"
+#include "importers/timing.hpp"
 
 namespace stepwatch::fuzz {
 

@@ -2,8 +2,8 @@
 #include <string>
 
 #include "foreign_checks.hpp"
-#include "formats/tb_event.hpp"
-#include "formats/tfrecord.hpp"
+#include "tensorboard/tb_event.hpp"
+#include "tensorboard/tfrecord.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

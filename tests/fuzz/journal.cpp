@@ -1,6 +1,6 @@
 // A journal's bytes, as they are and with the checksums made right, so that the fuzzer gets past
-// them to the events and the books.
-#include "formats/replay.hpp"
+// them to the events and the sums.
+#include "journal/replay.hpp"
 
 using namespace stepwatch::detail;
 

@@ -1,12 +1,12 @@
 // The messages between ranks, and what rank 0 and the others make of them.
-#include "exchange/hub.hpp"
-#include "exchange/spoke.hpp"
+#include "exchange/coordinator.hpp"
+#include "exchange/participant.hpp"
 
 using namespace stepwatch::detail;
 
 namespace {
 
-struct Deaf final : Hub::Listener, Spoke::Listener {
+struct Deaf final : Coordinator::Listener, Participant::Listener {
   void on_warning(const std::string& /*message*/) override {}
   void on_peer_summary(std::string_view /*summary*/) override {}
   void on_peer_hang(int /*rank*/, const std::optional<HangNotice>& /*hang*/) override {}
@@ -32,30 +32,30 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const Job job{.world_size = 2};
   const auto timeout = std::chrono::seconds(1);
   Deaf deaf;
-  const auto give_to_hub = [&](Note note) {
-    Hub hub(job, 0, id, timeout, deaf);
-    note.board_id = id;
+  const auto give_to_hub = [&](ParticipantMessage note) {
+    Coordinator hub(job, 0, id, timeout, deaf);
+    note.coordinator_id = id;
     note.job = job;
     hub.receive(note, {});
     hub.settle({}, true);
-    hub.changed_board();
+    hub.changed_message();
   };
   refused_or_read([&] { open_frame(bytes, message_format); });
-  refused_or_read([&] { give_to_hub(decode_note(bytes)); });
+  refused_or_read([&] { give_to_hub(decode_participant_message(bytes)); });
   refused_or_read([&] {
-    Note note;
+    ParticipantMessage note;
     note.summaries = {std::string(bytes)};
     give_to_hub(note);
   });
   refused_or_read([&] {
     const Vocabulary names;
-    Spoke spoke(job, 1, id, timeout, names, deaf);
-    Board board = decode_board(bytes);
-    board.job = job;
-    board.welcome = {id};
-    spoke.offer({}, 1);
-    spoke.receive(board);
-    spoke.due_note({});
+    Participant participant(job, 1, id, timeout, names, deaf);
+    CoordinatorMessage message = decode_coordinator_message(bytes);
+    message.job = job;
+    message.welcome = {id};
+    participant.offer({}, 1);
+    participant.receive(message);
+    participant.due_message({});
   });
   return 0;
 }

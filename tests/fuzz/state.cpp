@@ -1,5 +1,5 @@
 // A saved state: as text, and as the data inside its checksum.
-#include "formats/state.hpp"
+#include "journal/state.hpp"
 
 #include <cstdlib>
 

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "analysis/simulated_run.hpp"
+#include "helpers/simulated_run.hpp"
 #include "helpers/temp_dir.hpp"
-#include "render/report_html.hpp"
+#include "report/report_html.hpp"
 
 namespace stepwatch::test {
 namespace {
@@ -279,11 +279,11 @@ TEST(Commands, AForeignLogClaimsOnlyStepTimesAndCurves) {
 
 TEST(Page, AMillionStepsStaySmallAndKeepTheirSpike) {
   detail::Report report;
-  Series& curve = report.table.curves["loss"];
+  Series& curve = report.run.curves["loss"];
   for (std::int64_t step = 1; step <= 1'000'000; ++step) {
     const double time_s =
         step == 654'321 ? 7.5 : 0.1 + static_cast<double>(step * 7919 % 1000) * 1e-5;
-    report.table.by_step.rows.push_back({.step = step, .time_s = time_s});
+    report.run.by_step.rows.push_back({.step = step, .time_s = time_s});
     curve.steps.push_back(step);
     curve.values.push_back(time_s);
   }

@@ -1,4 +1,4 @@
-// Several ranks in one process, each with its own scripted clock, on a board in memory.
+// Several ranks in one process, each with its own scripted clock, on an exchange in memory.
 #include <gtest/gtest.h>
 
 #include <atomic>
@@ -46,9 +46,9 @@ class MemoryExchange final : public Exchange {
 class Team {
  public:
   Team(int size, const Options& options,
-       std::shared_ptr<Notices> board = std::make_shared<Notices>(),
+       std::shared_ptr<Notices> message = std::make_shared<Notices>(),
        const std::function<void(Options&)>& adjust = {})
-      : notices(std::move(board)), rigs_(size) {
+      : notices(std::move(message)), rigs_(size) {
     for (int rank = 0; rank < size; ++rank) {
       Options own = rigs_[rank].with(options);
       own.rank = rank;
@@ -309,7 +309,7 @@ TEST(Ranks, AnyOnesStateRestoresAnyNumberOfRanks) {
     eight.steps(2, 3, {.loss = 9, .tokens = 999});  // This one has run ahead.
     state = eight[5].state_dict();
   }
-  // The first attempt's messages are still on the board.
+  // The first attempt's messages are still in the exchange.
   Team four(4, {}, notices);
   for (int rank = 0; rank < 4; ++rank) four[rank].load_state_dict(state);
   four.all_steps(5, {.loss = 2, .tokens = 100});
@@ -386,7 +386,7 @@ TEST(Ranks, RankZeroNamesTheRankThatHangsAndNoneHangsInAnothersPause) {
   team.all_steps(49);
   {
     const auto save = team[0].phase("checkpoint");
-    (void)team[1].state_dict();  // Its answer comes on a board that tells of the pause.
+    (void)team[1].state_dict();  // Its answer comes in a message that tells of the pause.
     team.rig(1).clock->advance(60);
     team[1].flush();
     EXPECT_EQ(team.rig(1).seen->warned(), 0);

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "helpers/temp_dir.hpp"
-#include "record/scripted_clock.hpp"
+#include "recorder/scripted_clock.hpp"
 #include "stepwatch/stepwatch.hpp"
 
 namespace stepwatch::test {

@@ -15,7 +15,7 @@ TEST(Sum, StaysAccurateOverAHundredMillionTerms) {
   EXPECT_NEAR(sum.value() / (term * count), 1, 1e-15);
 }
 
-TEST(Pool, GivesTheSameFiguresHoweverEntriesFallToRanks) {
+TEST(JobSums, GivesTheSameFiguresHoweverEntriesFallToRanks) {
   Vocabulary names;
   const std::uint32_t peak = names.keys.intern("peak", Reduce::max);
   const std::uint32_t mean = names.keys.intern("mean");
@@ -30,7 +30,7 @@ TEST(Pool, GivesTheSameFiguresHoweverEntriesFallToRanks) {
       const auto weight = static_cast<std::int64_t>(1 + random() % 1000);
       const std::array items = {Item::of(key::loss, value), Item::of(key::tokens, weight),
                                 Item::of(mean, value), Item::of(peak, value)};
-      ranks[random() % ranks.size()].tally.add(items, 1, &names.keys);
+      ranks[random() % ranks.size()].sums.add(items, 1, &names.keys);
       weighted += value * weight;
       tokens += weight;
       highest = std::max(highest, value);

@@ -1,0 +1,186 @@
+// The grammar of the command line.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+
+#include "cli/commands.hpp"
+#include "cli/standard_output.hpp"
+#include "stepwatch/version.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// Without the "TEXT REQUIRED" after each path.
+class PlainHelp final : public CLI::Formatter {
+ public:
+  PlainHelp() {
+    column_width(24);
+    label("SUBCOMMAND", "COMMAND");
+    label("Positionals", "Arguments");
+  }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string type = option->get_type_name();
+    return option->get_positional() || option->get_expected_min() == 0
+               ? ""
+               : " " + type.substr(0, type.find(":{"));
+  }
+};
+
+void add_foreign_log_options(CLI::App& command, ForeignOptions& options) {
+  const std::string group = "For logs that other tools wrote";
+  command.add_option("--step-key", options.step_key, "The key that numbers the steps")
+      ->type_name("KEY")
+      ->group(group);
+  command.add_option("--time-key", options.time_key, "The key that tells the time")
+      ->type_name("KEY")
+      ->group(group);
+  command.add_option("--time-unit", options.time_unit, "Its unit: ns, us, ms, s, min, h or d")
+      ->type_name("UNIT")
+      ->check(CLI::IsMember({"ns", "us", "ms", "s", "min", "h", "d"}))
+      ->group(group);
+}
+
+template <class T>
+bool parse_number(std::string_view text, T& number) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end();
+}
+
+double parse_threshold(const std::string& text) {
+  double percent = 0;
+  if (!parse_number(std::string_view(text).substr(0, text.size() - (text.ends_with('%') ? 1 : 0)),
+                    percent) ||
+      !std::isfinite(percent) || percent < 0) {
+    throw CLI::ValidationError("--threshold",
+                               "'" + text + "' is not a percentage such as 3 or 2.5%");
+  }
+  return percent / 100;
+}
+
+StepRange parse_steps(const std::string& text) {
+  const std::size_t colon = text.find(':');
+  const std::string first = text.substr(0, colon);
+  const std::string last = colon == std::string::npos ? first : text.substr(colon + 1);
+  StepRange range;
+  if (text.empty() || (!first.empty() && !parse_number(first, range.first)) ||
+      (!last.empty() && !parse_number(last, range.last)) || range.first > range.last) {
+    throw CLI::ValidationError("--steps", "'" + text + "' is not a range of steps such as 100:200");
+  }
+  return range;
+}
+
+constexpr const char* path_help = "A run's directory, or another tool's log";
+constexpr const char* json_help = "Print JSON in place of text";
+
+CLI::App& add_report(CLI::App& app, ReportArguments& report) {
+  CLI::App& command = *app.add_subcommand("report", "Say where a run's time went");
+  command.add_option("PATH", report.path, path_help)->required();
+  command.add_flag("--json", report.json, json_help);
+  command.add_option("--html", report.html, "Also write a page with charts")->type_name("FILE");
+  return command;
+}
+
+CLI::App& add_watch(CLI::App& app, std::string& path) {
+  CLI::App& command = *app.add_subcommand("watch", "Follow a run as it goes");
+  command.add_option("PATH", path, "A run's directory")->required();
+  return command;
+}
+
+CLI::App& add_compare(CLI::App& app, CompareArguments& compare) {
+  CLI::App& command =
+      *app.add_subcommand("compare", "Exit with 1 if NEW is surely slower than BASE");
+  command.add_option("BASE", compare.base, path_help)->required();
+  command.add_option("NEW", compare.next, path_help)->required();
+  command.add_flag("--json", compare.json, json_help);
+  command
+      .add_option_function<std::string>(
+          "--threshold",
+          [&](const std::string& text) { compare.threshold = parse_threshold(text); },
+          "The slowdown to tolerate (default: 3)")
+      ->type_name("PERCENT");
+  return command;
+}
+
+CLI::App& add_export(CLI::App& app, ExportArguments& exporting) {
+  CLI::App& command = *app.add_subcommand("export", "Write a run's steps to standard output");
+  command.add_option("PATH", exporting.path, path_help)->required();
+  command
+      .add_option("--format", exporting.format, "csv (the default), jsonl, or trace for Perfetto")
+      ->type_name("FORMAT")
+      ->check(CLI::IsMember({"csv", "jsonl", "trace"}));
+  command
+      .add_option_function<std::string>(
+          "--steps", [&](const std::string& text) { exporting.steps = parse_steps(text); },
+          "Only steps A to B inclusive; either may be left out")
+      ->type_name("A:B");
+  command.add_flag("--records", exporting.records,
+                   "The job's records in place of each rank's steps");
+  command.callback([&] {
+    if (exporting.records && exporting.format == "trace") {
+      throw CLI::ValidationError("--records", "it goes only with csv and jsonl");
+    }
+  });
+  return command;
+}
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv, const Output& output) {
+  CLI::App app("Says how fast a training run went, and where its time went.", "stepwatch");
+  app.set_version_flag("--version", "stepwatch " + std::string(version));
+  app.require_subcommand(0, 1);
+  app.formatter(std::make_shared<PlainHelp>());
+  ReadOptions reading{.warn = output.warn};
+
+  ReportArguments report;
+  std::string watched;
+  CompareArguments compare;
+  ExportArguments exporting;
+  CLI::App& report_command = add_report(app, report);
+  CLI::App& watch_command = add_watch(app, watched);
+  CLI::App& compare_command = add_compare(app, compare);
+  CLI::App& export_command = add_export(app, exporting);
+  // The Python package's own command takes this one before it starts this program.
+  CLI::App& doctor_command =
+      *app.add_subcommand("doctor", "Check stepwatch's timing on this machine's device");
+  doctor_command.allow_extras();
+  for (CLI::App* command : {&report_command, &compare_command, &export_command}) {
+    add_foreign_log_options(*command, reading.foreign);
+  }
+
+  app.footer(  // Set last, or the commands would inherit it.
+      "Examples:\n"
+      "  stepwatch report runs/exp1 --html report.html\n"
+      "  stepwatch report train.log    # or event files, JSON Lines or CSV\n"
+      "  stepwatch compare runs/before runs/after\n\n"
+      "Exit status: 0 fine, 1 a regression or wrong timing, 2 bad usage or input.");
+
+  constexpr std::string_view name_one = "name a command: report, watch, compare, export or doctor";
+  try {
+    app.parse(argc, argv);
+    if (report_command) return run_report(report, reading, output);
+    if (watch_command) return run_watch(watched, output);
+    if (compare_command) return run_compare(compare, reading, output);
+    if (export_command) return run_export(exporting, reading, output);
+    output.warn(doctor_command ? "doctor is part of the Python package; install that beside torch "
+                                 "or JAX, and run python -m stepwatch doctor"
+                               : std::string(name_one) + "; see stepwatch --help");
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text, text);
+    output.write(text.str());
+    return ExitStatus::fine;
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    output.warn(std::string(error.what()) + "; " +
+                (commands.empty() ? std::string(name_one)
+                                  : "see stepwatch " + commands[0]->get_name() + " --help"));
+  } catch (const OutputClosed&) {
+    return ExitStatus::fine;
+  } catch (const std::exception& error) {
+    output.warn(error.what());
+  }
+  return ExitStatus::bad_input;
+}
+
+}  // namespace stepwatch::detail

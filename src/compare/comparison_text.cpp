@@ -1,0 +1,116 @@
+#include "compare/comparison_text.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+
+#include "support/formatting.hpp"
+#include "support/json_writer.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::array<std::string_view, 5> verdict_names = {"regression", "improvement", "same",
+                                                           "inconclusive", "too_few_steps"};
+
+std::string signed_percent(double fraction) {
+  return fmt::format("{:+.1f}%", std::abs(fraction) < 0.0005 ? 0 : 100 * fraction);
+}
+
+std::string sentence_on(const Comparison& comparison) {
+  const Change& change = comparison.slowdown;
+  const std::string threshold = fmt::format("{:g}%", 100 * comparison.threshold);
+  const std::string how =
+      fmt::format("{} take {:.1f}% {}", comparison.by_throughput ? comparison.unit : "steps",
+                  100 * std::abs(change.change), change.change < 0 ? "less time" : "longer");
+  switch (comparison.verdict) {
+    case Comparison::Verdict::regression:
+      return fmt::format("Regression: {}, which is surely more than {}.", how, threshold);
+    case Comparison::Verdict::improvement:
+      return fmt::format("Improvement: {}.", how);
+    case Comparison::Verdict::same:
+      return fmt::format("No regression: any slowdown is under {}.", threshold);
+    case Comparison::Verdict::inconclusive:
+      return fmt::format(
+          "Inconclusive: {}, but a slowdown of {} can be neither shown nor ruled out. "
+          "Longer runs would tell.",
+          how, threshold);
+    default:
+      return fmt::format(
+          "Too few steps to compare: the base run has {} and the new one {}. Each "
+          "needs {}, in {} or more measurements.",
+          counted(comparison.base_steps, "timed step"), comparison.next_steps,
+          Comparison::fewest_steps, Comparison::fewest_steps / 2);
+  }
+}
+
+std::vector<std::string> change_row(std::string name, const Change& change,
+                                    std::string (*spell)(double)) {
+  return {std::move(name), spell(change.base), spell(change.next), signed_percent(change.change),
+          signed_percent(change.low) + " to " + signed_percent(change.high)};
+}
+
+void write_change(JsonWriter& json, std::string_view name, const std::optional<Change>& change) {
+  if (!change) return;
+  json.key(name).object([&] {
+    json.field("base", change->base);
+    json.field("new", change->next);
+    json.field("change", change->change);
+    json.field("low", change->low);
+    json.field("high", change->high);
+  });
+}
+
+}  // namespace
+
+std::string comparison_text(const Comparison& comparison, const Screen& screen) {
+  const std::string sentence = wrapped(sentence_on(comparison), 0, screen.columns);
+  const bool bad = comparison.verdict == Comparison::Verdict::regression;
+  std::string out = (bad ? screen.red(sentence) : screen.bold(sentence)) + '\n';
+  if (!comparison.step_s) return out;
+  if (!comparison.phase.empty()) {
+    out += wrapped(fmt::format("\"{}\" accounts for it: {} {} a step.", comparison.phase,
+                               human_duration(std::abs(comparison.phase_change_s)),
+                               comparison.phase_change_s < 0 ? "less" : "more"),
+                   0, screen.columns) +
+           '\n';
+  } else if (bad) {
+    out += "No timed phase accounts for it.\n";
+  }
+  if (comparison.by_throughput)
+    out += "The batches differ in size, so " + comparison.unit + " per second decide.\n";
+
+  std::vector<std::vector<std::string>> rows = {
+      {"", "base", "new", "change", "95% interval"},
+      {"steps", std::to_string(comparison.base_steps), std::to_string(comparison.next_steps)},
+      change_row("step time", *comparison.step_s, human_duration)};
+  if (comparison.throughput)
+    rows.push_back(change_row(comparison.unit + "/s", *comparison.throughput, human_count));
+  return out + '\n' + joined(aligned(rows), "\n") + '\n';
+}
+
+std::string comparison_json(const Comparison& comparison) {
+  std::string out;
+  JsonWriter json(out);
+  json.object([&] {
+    json.field("schema", 1);
+    json.field("verdict", verdict_names.at(static_cast<std::size_t>(comparison.verdict)));
+    json.field("regression", comparison.verdict == Comparison::Verdict::regression);
+    json.field("threshold", comparison.threshold);
+    json.key("steps").object([&] {
+      json.field("base", comparison.base_steps);
+      json.field("new", comparison.next_steps);
+    });
+    write_change(json, "step_s", comparison.step_s);
+    write_change(json, comparison.unit + "_per_s", comparison.throughput);
+    if (comparison.step_s)
+      json.field("basis", comparison.by_throughput ? comparison.unit + "_per_s" : "step_s");
+    json.text("phase", comparison.phase);
+    if (!comparison.phase.empty()) json.field("phase_change_s", comparison.phase_change_s);
+    json.field("text", sentence_on(comparison));
+  });
+  return out + '\n';
+}
+
+}  // namespace stepwatch::detail

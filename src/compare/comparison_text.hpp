@@ -1,0 +1,13 @@
+// A comparison for a terminal, and for programs.
+#pragma once
+
+#include "compare/comparison.hpp"
+#include "support/terminal.hpp"
+
+namespace stepwatch::detail {
+
+std::string comparison_text(const Comparison& comparison, const Screen& screen);
+/// One line of JSON.
+std::string comparison_json(const Comparison& comparison);
+
+}  // namespace stepwatch::detail

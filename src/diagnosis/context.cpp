@@ -1,0 +1,172 @@
+#include "diagnosis/context.hpp"
+
+#include <algorithm>
+
+#include "metrics/statistics.hpp"
+#include "support/formatting.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+void lower(Spread& spread, double amount) {
+  spread.top = std::max(spread.top - static_cast<float>(amount), 0.0F);
+  spread.second = std::min(spread.second, spread.top);
+  spread.mean = std::min(spread.mean, spread.top);
+}
+
+// With timers that were not synchronised, the host runs ahead and then blocks. The short steps
+// beside a long one give back what they can of its excess.
+void even_out(std::vector<Row>& rows) {
+  constexpr std::size_t reach = 64;
+  std::vector<double> usual(rows.size());
+  for (std::size_t first = 0; first < rows.size(); first += reach / 8) {
+    const std::size_t from = first - std::min(first, reach);
+    const double level = median(sample_of(std::min(first + reach, rows.size()) - from,
+                                          [&](auto i) { return rows[from + i].time_s; }));
+    std::fill_n(&usual[first], std::min(reach / 8, rows.size() - first), level);
+  }
+  const auto excess_s = [&](std::size_t i) {
+    return rows[i].over_steps(rows[i].time_s - usual[i]);
+  };
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i].time_s < 1.1 * usual[i]) continue;
+    for (const std::size_t direction : {std::size_t{1}, ~std::size_t{0}}) {
+      for (std::size_t j = i + direction; j < rows.size() && excess_s(i) > 0; j += direction) {
+        if (rows[j].time_s > 0.95 * usual[j]) break;
+        const double moved_s = std::min(excess_s(i), -excess_s(j));
+        rows[i].time_s -= moved_s / static_cast<double>(rows[i].steps);
+        rows[j].time_s += moved_s / static_cast<double>(rows[j].steps);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+UnexplainedTime::UnexplainedTime(const StepTable& table) : StepTable(table) {
+  for (const Column& each : columns) {
+    const auto tops = sample_of(rows.size(), [&](auto i) { return each.rows[i].top; });
+    usual_.push_back(static_cast<float>(quantile(tops, 0.25)));
+  }
+}
+
+Column* UnexplainedTime::column(Column::Kind kind) {
+  const auto found = std::ranges::find(columns, kind, &Column::kind);
+  return found == columns.end() ? nullptr : &*found;
+}
+
+std::vector<Column*> UnexplainedTime::suspects() {
+  std::vector<Column*> list;
+  for (Column& each : columns) {
+    if (each.kind == Column::Kind::own || (each.is_phase() && each.name != "sync")) {
+      list.push_back(&each);
+    }
+  }
+  std::ranges::stable_sort(list, {}, [](const Column* each) {
+    if (!each->is_phase()) return 4;
+    return each->name == "data"       ? 0
+           : each->name == "forward"  ? 1
+           : each->name == "backward" ? 3
+                                      : 2;
+  });
+  return list;
+}
+
+std::pair<std::size_t, std::size_t> UnexplainedTime::rows_of(std::int64_t first,
+                                                             std::int64_t last) const {
+  const auto begin = std::ranges::lower_bound(rows, first, {}, &Row::step);
+  const auto end = std::ranges::upper_bound(begin, rows.end(), last, {}, &Row::first_step);
+  return {begin - rows.begin(), end - rows.begin()};
+}
+
+// A rank that is held up after the collective holds the others up only in their next step.
+void UnexplainedTime::explain(std::size_t row, double time_s) {
+  double carried_s = 0;
+  if (row > 0 && row + 2 < rows.size() && rows[row].ranks > 1) {
+    const double level_s = std::min(rows[row - 1].time_s, rows[row + 2].time_s);
+    carried_s = std::min(time_s - (rows[row].time_s - level_s), rows[row + 1].time_s - level_s);
+    carried_s = std::clamp(carried_s, 0.0, std::max(time_s, 0.0));
+    shorten(row + 1, carried_s);
+  }
+  rows[row].time_s += carried_s;
+  shorten(row, time_s);
+}
+
+void UnexplainedTime::shorten(std::size_t row, double time_s) {
+  if (time_s <= 0) return;
+  rows[row].time_s = std::max(rows[row].time_s - time_s, 0.0);
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (!columns[i].is_phase() && columns[i].kind != Column::Kind::own) continue;
+    Spread& spread = columns[i].rows[row];
+    lower(spread, std::clamp<double>(spread.top - usual_[i], 0, time_s));
+  }
+}
+
+DiagnosisContext::DiagnosisContext(const RunData& data)
+    : run(data), train_s(data.by_step.train_s()), steps(data.by_step), pauses(data.pauses) {
+  if (!run.synchronised) even_out(steps.rows);
+  if (run.by_interval.rows.empty()) return;
+  intervals_.emplace(run.by_interval);
+  // A pause of a rank whose journal is missing made the others' steps look long.
+  for (const Row& interval : intervals_->rows) {
+    if (!interval.paused) continue;
+    const auto [first, last] = steps.rows_of(interval.first_step(), interval.step);
+    double excess_s = 0;
+    for (std::size_t i = first; i < last; ++i) excess_s += steps.rows[i].time_s - interval.time_s;
+    explain_longest_steps(interval, excess_s / static_cast<double>(interval.steps));
+  }
+}
+
+bool DiagnosisContext::compares_ranks(const UnexplainedTime& unexplained) const {
+  return unexplained.ranks() > 1 && (!intervals_ || &unexplained != &steps);
+}
+
+std::string DiagnosisContext::caveat() const {
+  return steps.train_s() < 0.9 * train_s ? " These times leave out what other causes cost." : "";
+}
+
+std::string DiagnosisContext::share_of(double cost_s) const {
+  return percent(train_s > 0 ? std::min(cost_s / train_s, 1.0) : 0) + " of training time";
+}
+
+void DiagnosisContext::explain(UnexplainedTime& unexplained, std::size_t row, double time_s) {
+  unexplained.explain(row, time_s);
+  if (!intervals_) return;
+  const Row& explained = unexplained.rows[row];
+  if (&unexplained != &steps) return explain_longest_steps(explained, time_s);
+  const auto [first, last] = intervals_->rows_of(explained.step, explained.step);
+  if (first == last) return;
+  intervals_->explain(first, time_s / static_cast<double>(intervals_->rows[first].steps));
+}
+
+void DiagnosisContext::clear(UnexplainedTime& unexplained, Column& column, std::size_t row,
+                             double time_s) {
+  if (time_s <= 0) return;
+  lower(column.rows[row], time_s);
+  if (!intervals_ || &unexplained != &steps) return;
+  const auto [first, last] = intervals_->rows_of(steps.rows[row].step, steps.rows[row].step);
+  for (Column& other : intervals_->columns) {
+    if (first == last || other.kind != column.kind || other.name != column.name) continue;
+    lower(other.rows[first], time_s / static_cast<double>(intervals_->rows[first].steps));
+  }
+}
+
+// Which of an interval's steps were held up is not known, so the longest are levelled down.
+void DiagnosisContext::explain_longest_steps(const Row& interval, double time_s) {
+  const auto [first, last] = steps.rows_of(interval.first_step(), interval.step);
+  if (first == last || time_s <= 0) return;
+  std::vector<double> times;
+  for (std::size_t i = first; i < last; ++i) times.push_back(steps.rows[i].time_s);
+  std::ranges::sort(times, std::greater());
+  double kept_s = -interval.over_steps(time_s);
+  double level_s = 0;
+  for (std::size_t count = 1; count <= times.size(); ++count) {
+    kept_s += times[count - 1];
+    level_s = kept_s / static_cast<double>(count);
+    if (count < times.size() && level_s >= times[count]) break;
+  }
+  level_s = std::max(level_s, quickest_s_);
+  for (std::size_t i = first; i < last; ++i) steps.explain(i, steps.rows[i].time_s - level_s);
+}
+
+}  // namespace stepwatch::detail

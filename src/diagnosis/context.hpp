@@ -1,0 +1,79 @@
+// The search for findings. Each finder takes the time that it explains out of the evidence, so a
+// later and more general one does not report the same cause again.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "diagnosis/finding.hpp"
+#include "run_data/run_data.hpp"
+
+namespace stepwatch::detail {
+
+/// A cause that costs less than this share of the training time is not worth a finding.
+inline constexpr double least_share = 0.03;
+/// Up to so many slow steps are spikes; more make a lasting cause.
+inline constexpr std::size_t most_spikes = 8;
+
+/// A step table, less the time that has been explained.
+class UnexplainedTime : public StepTable {
+ public:
+  explicit UnexplainedTime(const StepTable& table);
+
+  Column* column(Column::Kind kind);
+  /// Those that can name a cause, the most specific first: data, forward, other phases, own.
+  std::vector<Column*> suspects();
+  /// The rows that cover the steps from `first` to `last`.
+  std::pair<std::size_t, std::size_t> rows_of(std::int64_t first, std::int64_t last) const;
+
+  /// Takes seconds per step from a row's time, and from whatever is unusually long in it.
+  void explain(std::size_t row, double time_s);
+
+ private:
+  void shorten(std::size_t row, double time_s);
+
+  std::vector<float> usual_;  // By column.
+};
+
+class DiagnosisContext {
+ public:
+  explicit DiagnosisContext(const RunData& data);
+
+  const RunData& run;
+  const double train_s;
+  /// The finest evidence.
+  UnexplainedTime steps;
+  /// The rows at which the level of `steps` changes.
+  std::vector<std::size_t> level_changes;
+  std::map<std::string, PauseCost> pauses;
+  std::vector<Finding> findings;
+
+  /// The finest evidence that has all ranks.
+  UnexplainedTime& ranks() { return intervals_ ? *intervals_ : steps; }
+  bool by_interval() const { return intervals_.has_value(); }
+  /// Whether `evidence` can single a rank out.
+  bool compares_ranks(const UnexplainedTime& unexplained) const;
+  bool matters(double cost_s, double share = least_share) const {
+    return cost_s > 0 && cost_s >= share * train_s;
+  }
+  /// A sentence to follow step times taken from `steps`, if much has been explained; else "".
+  std::string caveat() const;
+  /// "12% of training time".
+  std::string share_of(double cost_s) const;
+
+  /// Explains seconds per step of a row, here and in the other evidence.
+  void explain(UnexplainedTime& unexplained, std::size_t row, double time_s);
+  /// Takes seconds per step from one column only, here and in the other evidence.
+  void clear(UnexplainedTime& unexplained, Column& column, std::size_t row, double time_s);
+
+ private:
+  void explain_longest_steps(const Row& interval, double time_s);
+
+  std::optional<UnexplainedTime> intervals_;
+  // No explanation makes a step quicker than the run's quickest.
+  double quickest_s_ =
+      steps.rows.empty() ? 0 : std::ranges::min(steps.rows, {}, &Row::time_s).time_s;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,32 @@
+#include "diagnosis/diagnosis.hpp"
+
+#include <algorithm>
+
+#include "diagnosis/findings/finders.hpp"
+
+namespace stepwatch::detail {
+
+std::vector<Finding> diagnose(const RunData& run) {
+  DiagnosisContext context(run);
+  // The most specific cause goes first, and leaves the others only what it does not explain.
+  find_nonfinite(context);
+  find_hang(context);
+  find_recompile(context);
+  find_gc(context);
+  if (!context.by_interval()) find_periodic(context);
+  find_imbalance(context);
+  find_straggler(context);
+  // Here the steps have only some ranks, so a period in them could not name the rank behind it.
+  if (context.by_interval()) find_periodic(context);
+  find_shift(context);
+  find_input_bound(context);
+  find_spike(context);
+  find_pause_heavy(context);
+
+  std::ranges::stable_sort(context.findings, std::greater(), [](const Finding& finding) {
+    return std::tuple(finding.kind == "nonfinite", finding.kind == "hang", finding.cost_s);
+  });
+  return std::move(context.findings);
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,20 @@
+// One function for each kind of finding. docs/diagnosis.md states their thresholds.
+#pragma once
+
+#include "diagnosis/context.hpp"
+
+namespace stepwatch::detail {
+
+void find_nonfinite(DiagnosisContext& context);
+void find_hang(DiagnosisContext& context);
+void find_recompile(DiagnosisContext& context);
+void find_gc(DiagnosisContext& context);
+void find_periodic(DiagnosisContext& context);
+void find_imbalance(DiagnosisContext& context);
+void find_straggler(DiagnosisContext& context);
+void find_shift(DiagnosisContext& context);
+void find_input_bound(DiagnosisContext& context);
+void find_spike(DiagnosisContext& context);
+void find_pause_heavy(DiagnosisContext& context);
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,47 @@
+// A device that keeps running out of data. A wait that its queued work hides costs nothing.
+#include <fmt/format.h>
+
+#include "diagnosis/attribution.hpp"
+#include "diagnosis/findings/finders.hpp"
+#include "metrics/statistics.hpp"
+#include "support/formatting.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+
+void find_input_bound(DiagnosisContext& context) {
+  constexpr double least_stall_share = 0.04;
+  UnexplainedTime& unexplained = context.ranks();
+  const Column* column = unexplained.column(Column::Kind::data);
+  if (column == nullptr || unexplained.timed_steps() <= std::int64_t{most_spikes}) return;
+
+  std::vector<double> stalls(unexplained.rows.size());
+  for (std::size_t i = 0; i < stalls.size(); ++i) {
+    const Row& row = unexplained.rows[i];
+    const double stall_s = column->rows[i].top;
+    if (stall_s > row.uncertainty_s) stalls[i] = row.over_steps(stall_s);
+  }
+  const double cost_s = sum_of(stalls);
+  if (!context.matters(cost_s, least_stall_share) ||
+      !context.matters(sum_of(without_peaks(stalls, most_spikes)))) {
+    return;
+  }
+  for (std::size_t i = 0; i < stalls.size(); ++i) {
+    context.explain(unexplained, i, stalls[i] / static_cast<double>(unexplained.rows[i].steps));
+  }
+
+  const auto steps = static_cast<double>(unexplained.timed_steps());
+  context.findings.push_back(
+      {.kind = "input_bound",
+       .cost_s = cost_s,
+       .phase = "data",
+       .verdict = fmt::format("Waiting for data costs {}.", context.share_of(cost_s)),
+       .text = fmt::format("The device has nothing to do for {} of each {} step while the host "
+                           "fetches data{}.",
+                           human_duration(cost_s / steps),
+                           human_duration(context.run.across_ranks().train_s() / steps),
+                           unexplained.ranks() > 1 ? ", and no one rank accounts for that" : ""),
+       .advice = std::string(loader_advice)});
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,96 @@
+// Steps that are slow at a fixed distance.
+#include <fmt/format.h>
+
+#include "diagnosis/attribution.hpp"
+#include "diagnosis/findings/finders.hpp"
+#include "diagnosis/periodicity.hpp"
+#include "metrics/statistics.hpp"
+#include "support/formatting.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr int most_periods = 3;
+
+// A phase timed on the host can be long while the device, and so the step, goes on as ever.
+bool lengthens_steps(const StepTable& table, const Periodicity& periodicity) {
+  double beats_s = 0;
+  for (const std::size_t i : periodicity.rows) beats_s += table.rows[i].time_s;
+  const auto beats = static_cast<double>(periodicity.rows.size());
+  const double others_s =
+      (table.train_s() - beats_s) / (static_cast<double>(table.rows.size()) - beats);
+  return beats_s / beats - others_s >= periodicity.usual_excess / 5;
+}
+
+// Where timers were not synchronised, this is what a host does that runs ahead and then waits.
+bool is_catching_up(const DiagnosisContext& context, const Periodicity& periodicity,
+                    double cost_s) {
+  return !context.run.synchronised && (periodicity.period <= 3 || context.matters(cost_s, 0.5));
+}
+
+// Looks in a column, or with none in the step time, and returns whether it explained anything.
+bool find_one_period(DiagnosisContext& context, const Column* column) {
+  UnexplainedTime& steps = context.steps;
+  std::vector<double> values(steps.rows.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = column != nullptr ? column->rows[i].top : steps.rows[i].time_s;
+  }
+  const double least_s = least_share * context.train_s;
+  if (column != nullptr && sum_of(values) < least_s) return false;
+  const auto periodicity = find_periodicity(steps.rows, std::move(values), least_s);
+  if (!periodicity) return false;
+  if (column != nullptr && column->name != "data" && !lengthens_steps(steps, *periodicity))
+    return false;
+
+  double cost_s = 0;
+  for (std::size_t i = 0; i < periodicity->rows.size(); ++i) {
+    cost_s += steps.rows[periodicity->rows[i]].over_steps(periodicity->excess[i]);
+  }
+  const Attribution cause = attribute(context, periodicity->rows, cost_s, 0, steps.rows.size());
+  for (std::size_t i = 0; i < periodicity->rows.size(); ++i) {
+    const std::size_t row = periodicity->rows[i];
+    if (cause.column != nullptr) context.clear(steps, *cause.column, row, periodicity->excess[i]);
+    context.explain(steps, row, periodicity->excess[i]);
+  }
+  if (is_catching_up(context, *periodicity, cost_s)) return true;
+
+  const Row& first = steps.rows[periodicity->rows.front()];
+  context.findings.push_back(
+      {.kind = "periodic",
+       .cost_s = cost_s,
+       .rank = cause.rank,
+       .phase = cause.phase(),
+       .step = first.step,
+       .period = periodicity->period,
+       .verdict =
+           fmt::format("A stall every {} steps{}{} costs {}.", periodicity->period, cause.where(),
+                       cause.where().empty() ? "" : ",", context.share_of(cost_s)),
+       .text = fmt::format("Every {} steps, starting at {}, about {} is lost{}: {} in all.",
+                           periodicity->period, steps_in(first),
+                           human_duration(first.over_steps(periodicity->usual_excess)),
+                           cause.where(), counted(std::ssize(periodicity->rows), "time")),
+       .advice = cause.advice(
+           context, fmt::format("Look for work done every {} steps, such as logging, evaluation or "
+                                "saving, and do it less often or in the background.",
+                                periodicity->period)),
+       .marks = steps_of(steps, periodicity->rows)});
+  return true;
+}
+
+}  // namespace
+
+void find_periodic(DiagnosisContext& context) {
+  // A phase shows a period that the noise of the whole step would hide.
+  std::vector<const Column*> places;
+  for (const Column* column : context.steps.suspects()) {
+    if (column->is_phase()) places.push_back(column);
+  }
+  places.push_back(nullptr);
+  for (const Column* column : places) {
+    for (int found = 0; found < most_periods && find_one_period(context, column); ++found) {
+    }
+  }
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,165 @@
+#include "importers/discover.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <system_error>
+
+#include "importers/text/characters.hpp"
+#include "journal/run_directory.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail::foreign {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Paths relative to the root.
+struct Tree {
+  std::vector<fs::path> event_files;
+  std::vector<fs::path> text_files;
+  std::vector<fs::path> own_runs;  // stepwatch's, whose journals say more than their other files.
+  std::set<fs::path> visited;      // Canonical, so that a loop of links ends.
+};
+
+void walk(const fs::path& root, const fs::path& relative, Tree& tree, const Source& source) {
+  const fs::path directory = root / relative;
+  std::error_code error;
+  if (!tree.visited.insert(fs::canonical(directory, error)).second) return;
+  std::vector<fs::directory_entry> entries(fs::directory_iterator(directory, error), {});
+  if (error && relative.empty()) throw std::system_error(error, root.string() + ": cannot open");
+  if (error) source.warn(0, fmt::format("{}: {}; skipped", relative.string(), error.message()));
+  if (!error && !relative.empty() && is_run_directory(directory)) {
+    tree.own_runs.push_back(relative);
+    return;
+  }
+  // Directories are met by their own names before any link to them, such as "latest".
+  std::ranges::sort(entries, {}, [&](const fs::directory_entry& entry) {
+    return std::pair(entry.is_symlink(error), entry.path());
+  });
+  for (const fs::directory_entry& entry : entries) {
+    const fs::path path = relative / entry.path().filename();
+    if (path.filename().string().starts_with('.')) continue;
+    if (entry.is_directory(error)) {
+      walk(root, path, tree, source);
+    } else if (!entry.is_regular_file(error)) {
+      continue;
+    } else if (has_event_file_name(path)) {
+      tree.event_files.push_back(path);
+    } else if (is_one_of(path.extension().string(),
+                         ".csv .tsv .jsonl .ndjson .json .log .txt .out")) {
+      tree.text_files.push_back(path);
+    }
+  }
+}
+
+// Splits a path whose last part has a rank, as in "tb/rank_3", into "tb/rank_*" and 3.
+std::pair<std::string, int> split_rank(const fs::path& path) {
+  const std::string whole = path.string();
+  for (std::size_t at = whole.size() - path.filename().string().size(); at < whole.size(); ++at) {
+    std::string_view rest = std::string_view(whole).substr(at);
+    if (!take(rest, "rank")) continue;
+    take_while(rest, [](char byte) { return byte == '_' || byte == '-' || byte == '='; });
+    const std::size_t start = whole.size() - rest.size();
+    const std::string_view digits = take_while(rest, is_digit);
+    if (digits.empty() || digits.size() > 6) continue;
+    return {whole.substr(0, start) + "*" + std::string(rest), small_number(digits)};
+  }
+  return {whole, 0};
+}
+
+class Runs {
+ public:
+  explicit Runs(fs::path root) : root_(std::move(root)) {}
+
+  // `place` is what a user would name: an event file's directory, or a text file itself.
+  void add(const fs::path& place, const fs::path& file, bool are_events) {
+    auto [pattern, rank] = split_rank(place);
+    if (!are_events && pattern == place.string()) {
+      std::tie(pattern, rank) = split_rank(place.parent_path());
+      pattern = (fs::path(pattern) / place.filename()).string();
+    }
+    RunFiles& run = runs_[pattern];
+    run.are_events = are_events;
+    run.ranks[rank].push_back(root_ / file);
+  }
+
+  // A job has a rank 0. Without it, "lora_rank_8" and "lora_rank_16" are two runs.
+  std::map<std::string, RunFiles> finish() && {
+    std::map<std::string, RunFiles> runs;
+    for (auto& [pattern, run] : runs_) {
+      for (auto& [rank, files] : run.ranks) std::ranges::sort(files);
+      if (run.ranks.size() > 1 && run.ranks.contains(0)) {
+        const fs::path place = root_ / pattern;
+        runs.emplace((run.are_events ? place.parent_path() / "" : place).string(), std::move(run));
+        continue;
+      }
+      for (auto& [rank, files] : run.ranks) {
+        runs.emplace((run.are_events ? files[0].parent_path() : files[0]).string(),
+                     RunFiles{run.are_events, {{0, files}}});
+      }
+    }
+    return runs;
+  }
+
+ private:
+  fs::path root_;
+  std::map<std::string, RunFiles> runs_;
+};
+
+// Beside event files, text is mostly the same run again. A logger's own directory is not.
+bool stands_apart(const fs::path& text_file, const std::vector<fs::path>& event_files) {
+  const std::string directory = (text_file.parent_path() / "").string();
+  return text_file.stem() == "metrics" && std::ranges::none_of(event_files, [&](const auto& file) {
+           return file.string().starts_with(directory);
+         });
+}
+
+std::string list_of(const std::map<std::string, RunFiles>& runs) {
+  constexpr std::size_t most = 50;
+  std::string list;
+  std::size_t count = 0;
+  for (const auto& [name, run] : runs) {
+    if (count++ == most) return list + fmt::format(" and {} more", runs.size() - most);
+    list += (list.empty() ? "" : ", ") + printable(name);
+  }
+  return list;
+}
+
+}  // namespace
+
+bool has_event_file_name(const fs::path& path) {
+  const std::string name = path.filename().string();
+  return name.find("tfevents") != std::string::npos && !name.ends_with(".profile-empty");
+}
+
+RunFiles find_run(const fs::path& root, const std::function<bool(const fs::path&)>& is_log,
+                  const Source& source) {
+  Tree tree;
+  walk(root, {}, tree, source);
+  Runs found(root);
+  for (const fs::path& file : tree.event_files) found.add(file.parent_path(), file, true);
+  for (const fs::path& file : tree.text_files) {
+    // If there is only one candidate, its reader can tell best what is wrong with it.
+    const bool alone =
+        tree.text_files.size() == 1 && tree.event_files.empty() && tree.own_runs.empty();
+    const bool counts = tree.event_files.empty() || stands_apart(file, tree.event_files);
+    if (alone || (counts && is_log(root / file))) found.add(file, file, false);
+  }
+  auto runs = std::move(found).finish();
+  for (const fs::path& run : tree.own_runs) runs.emplace((root / run).string(), RunFiles());
+  if (runs.empty()) source.fail(0, "holds no run, event file or log of metrics");
+  if (runs.size() == 1 && tree.own_runs.empty()) return std::move(runs.begin()->second);
+  if (runs.size() == 1) source.fail(0, "is not a run itself; name the one in it: " + list_of(runs));
+  // The root's own event files could be named in no other way.
+  const auto own = runs.find((root / "file").parent_path().string());
+  if (own == runs.end()) {
+    source.fail(0, fmt::format("holds {} runs; name one of them: {}", runs.size(), list_of(runs)));
+  }
+  RunFiles run = std::move(runs.extract(own).mapped());
+  source.warn(0, "only its own event files are read, not the runs below it: " + list_of(runs));
+  return run;
+}
+
+}  // namespace stepwatch::detail::foreign

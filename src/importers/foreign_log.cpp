@@ -1,0 +1,195 @@
+#include "importers/foreign_log.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <system_error>
+
+#include "importers/discover.hpp"
+#include "importers/event_files/event_files.hpp"
+#include "importers/text/assemble.hpp"
+#include "importers/text/decode.hpp"
+#include "importers/text/readers.hpp"
+#include "journal/run_directory.hpp"
+#include "support/file.hpp"
+#include "tensorboard/tfrecord.hpp"
+
+namespace stepwatch::detail {
+namespace foreign {
+namespace {
+
+using Format = ForeignLog::Format;
+using Paths = std::vector<std::filesystem::path>;
+
+struct TextFormat {
+  Format format;
+  bool (*read)(std::string_view, const ForeignOptions&, Rows&);
+};
+
+// From the strictest to the most lenient.
+constexpr std::array<TextFormat, 3> text_formats = {{
+    {Format::jsonl, read_json},
+    {Format::table, read_table},
+    {Format::console, read_console},
+}};
+
+[[noreturn]] void fail_as_unknown(std::string_view text, const ForeignOptions& options,
+                                  const Source& source) {
+  Lines lines(text, source);
+  while (const auto line = lines.next()) {
+    if (is_filler(*line)) continue;
+    const std::string step = options.step_key.empty() ? "a step" : excerpt(options.step_key);
+    source.fail(
+        0,
+        fmt::format("found no column, key or 'key: value' pair for {} in this text, "
+                    "which starts with {}; if it has a key for the step, name it with --step-key",
+                    step, excerpt(*line)));
+  }
+  source.fail(0, "is empty");
+}
+
+ForeignLog parse_text(std::string_view bytes, const ForeignOptions& options, const Source& source) {
+  require_text(bytes, source);
+  const std::string text = decode_text(bytes);
+  for (const auto& [format, read] : text_formats) {
+    Rows rows(source);
+    if (!read(text, options, rows)) continue;
+    if (rows.rows().empty()) source.fail(0, "holds no numbers");
+    return {format, source.name, assemble(rows, format, options)};
+  }
+  fail_as_unknown(text, options, source);
+}
+
+std::string read_head(const File& file, std::size_t size_bytes) {
+  std::string head(std::min<std::uint64_t>(size_bytes, file.size()), '\0');
+  head.resize(file.read_at(0, head));
+  return head;
+}
+
+// Stops early at what is sure to be refused, which may be a checkpoint of many gigabytes.
+std::string read_text(const File& file, const Source& source) {
+  require_text(read_head(file, 4096), source);
+  // UTF-16 takes two bytes for each of the limit's.
+  constexpr std::size_t part_bytes = 2 * max_line_bytes + 8;
+  std::string bytes;
+  for (const std::uint64_t size = file.size(); bytes.size() < size;) {
+    const std::size_t start = bytes.size();
+    bytes.resize(std::min<std::uint64_t>(size, start + part_bytes));
+    bytes.resize(start + file.read_at(start, std::span(bytes).subspan(start)));
+    if (bytes.find('\n', start) == std::string::npos &&
+        bytes.find('\r', start) == std::string::npos)
+      break;
+  }
+  return bytes;
+}
+
+bool is_text_log(const std::filesystem::path& path, const ForeignOptions& options) {
+  constexpr std::size_t sample_bytes = std::size_t{4} << 20;
+  try {
+    const ForeignLog log =
+        parse_text(read_head(File(path, File::Mode::read), sample_bytes), options, {});
+    // A configuration may mention one step, too.
+    return std::ranges::any_of(log.ranks[0].series,
+                               [](const auto& entry) { return entry.second.steps.size() > 1; });
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
+
+ForeignRank read_event_files(const Paths& paths, const ForeignOptions& options,
+                             const Source& source) {
+  EventCollector collector;
+  for (const auto& path : paths) {
+    const File file(path, File::Mode::read);
+    collector.read([&](auto offset, auto buffer) { return file.read_at(offset, buffer); },
+                   file.size(), {path.string(), source.on_warning});
+  }
+  return std::move(collector).finish(options.step_key, source);
+}
+
+ForeignLog with_scalars(ForeignLog log, const Source& source) {
+  std::erase_if(log.ranks, [](const ForeignRank& rank) { return rank.series.empty(); });
+  if (log.ranks.empty()) source.fail(0, "holds no scalars");
+  return log;
+}
+
+ForeignLog read_run(const RunFiles& run, const ForeignOptions& options, const Source& source) {
+  ForeignLog log{.name = source.name};
+  for (const auto& [number, paths] : run.ranks) {
+    if (run.are_events) {
+      log.ranks.push_back(read_event_files(paths, options, source));
+    } else {
+      const Source file{paths[0].string(), source.on_warning};
+      ForeignLog part =
+          parse_text(read_text(File(paths[0], File::Mode::read), file), options, file);
+      if (run.ranks.size() == 1) return part;
+      if (part.ranks.size() > 1)
+        file.fail(0, "is named for one rank but holds several; name it alone");
+      log.format = part.format;
+      log.ranks.push_back(std::move(part.ranks[0]));
+    }
+    log.ranks.back().rank = number;
+  }
+  return with_scalars(std::move(log), source);
+}
+
+RunFiles files_of(const std::filesystem::path& path, const ForeignOptions& options,
+                  const Source& source) {
+  std::error_code error;
+  const auto status = std::filesystem::status(path, error);
+  if (error) throw std::system_error(error, path.string() + ": cannot open");
+  const auto whole = std::filesystem::canonical(path, error);  // A pipe has none.
+  const auto folder = whole.extension() == ".journal" ? whole.parent_path() : whole;
+  if (const auto run = folder.parent_path();
+      folder.filename() == "journal" && is_run_directory(run)) {
+    source.fail(0, "is part of a run; name the run's directory, " + run.string());
+  }
+  if (is_directory(status)) {
+    return find_run(path, [&](const auto& file) { return is_text_log(file, options); }, source);
+  }
+  if (!is_regular_file(status))
+    source.fail(0, "is a pipe or a device; save the log to a file first");
+  const std::string head = read_head(File(path, File::Mode::read), tfrecord_header_bytes);
+  // The name speaks for a file whose first record is damaged. No text starts with a small length.
+  const bool damaged = has_event_file_name(path) && head.find('\0') != std::string::npos;
+  return {starts_with_tfrecord(head) || damaged, {{0, {path}}}};
+}
+
+}  // namespace
+}  // namespace foreign
+
+std::string_view format_name(ForeignLog::Format format) {
+  constexpr std::array<std::string_view, 4> names = {"tensorboard", "jsonl", "table", "console"};
+  return names.at(static_cast<std::size_t>(format));
+}
+
+ForeignLog read_foreign_log(const std::filesystem::path& path, const ForeignOptions& options,
+                            const Warn& warn) {
+  const foreign::Source source{path.string(), warn};
+  return foreign::read_run(foreign::files_of(path, options, source), options, source);
+}
+
+ForeignLog parse_foreign_log(std::string_view bytes, const std::string& name,
+                             const ForeignOptions& options, const Warn& warn) {
+  const foreign::Source source{name, warn};
+  if (!starts_with_tfrecord(bytes)) return foreign::parse_text(bytes, options, source);
+  foreign::EventCollector collector;
+  collector.read(
+      [&](auto offset, auto buffer) { return bytes.copy(buffer.data(), buffer.size(), offset); },
+      bytes.size(), source);
+  ForeignLog log{.name = name};
+  log.ranks.push_back(std::move(collector).finish(options.step_key, source));
+  return foreign::with_scalars(std::move(log), source);
+}
+
+std::map<std::string, Series> all_series(ForeignLog log) {
+  std::map<std::string, Series> all = std::move(log.ranks.front().series);
+  for (ForeignRank& rank : std::span(log.ranks).subspan(1)) {
+    for (auto& [key, series] : rank.series) {
+      all.emplace(fmt::format("rank_{}/{}", rank.rank, key), std::move(series));
+    }
+  }
+  return all;
+}
+
+}  // namespace stepwatch::detail

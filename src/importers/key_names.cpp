@@ -1,0 +1,173 @@
+#include "importers/key_names.hpp"
+
+#include "importers/text/characters.hpp"
+#include "importers/text/decode.hpp"
+#include "importers/text/numbers.hpp"
+
+namespace stepwatch::detail::foreign {
+namespace {
+
+// The words of a name in lower case, with "/" as a word of its own.
+std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words;
+  char before = ' ';
+  for (const char byte : fold_to_ascii(name)) {
+    if (byte == '/') words.emplace_back("/");
+    if (is_letter(byte) || is_digit(byte)) {
+      const bool inside = is_letter(before) || is_digit(before);
+      if (!inside || (is_lower(before) && is_upper(byte))) words.emplace_back();
+      words.back() += to_lower(byte);
+    }
+    before = byte;
+  }
+  return words;
+}
+
+std::string compact(std::string_view name) {
+  std::string letters;
+  for (const std::string& word : words_of(name)) {
+    if (word != "/") letters += word;
+  }
+  return letters;
+}
+
+// A name without its unit of time, and with "per" for "/".
+struct Stem {
+  std::string letters;
+  std::optional<double> unit_s;
+};
+
+Stem stem_of(std::string_view name) {
+  Stem stem;
+  for (const std::string& word : words_of(name)) {
+    const auto unit = unit_named(word);
+    // "step_time_min" is more often a minimum than minutes.
+    const bool doubtful = word.size() == 1 ? word != "s" && word != "h" : word == "min";
+    if (unit && unit->of == Unit::Of::time && (!doubtful || name.ends_with(')'))) {
+      stem.unit_s = unit->size;
+    } else if (word != "in") {
+      stem.letters += word == "/" ? "per" : word;
+    }
+  }
+  return stem;
+}
+
+TimeName::Role role_of(const Stem& stem) {
+  using Role = TimeName::Role;
+  std::string_view name = stem.letters;
+  const bool of_training = take(name, "training") || take(name, "train");
+  if (is_one_of(name,
+                "steptime stepduration steptiming steplatency itertime iterationtime batchtime "
+                "timeperstep timeperiter timeperiteration timeperbatch elapsedtimeperiteration "
+                "dt endtoend")) {
+    return Role::per_step;
+  }
+  if (stem.unit_s) {
+    if (is_one_of(name, "step iter iteration perstep perit periter periteration perbatch")) {
+      return Role::per_step;
+    }
+    if (is_one_of(name, "stepper stepsper globalstepper itper iterper itersper iterationsper")) {
+      return Role::rate;
+    }
+  }
+  if ((of_training && name == "time") ||
+      is_one_of(name,
+                "elapsed elapsedtime timeelapsed totaltime timetotal totaltraintime runtime "
+                "cumulativetime cumtime relative relativetime relativetimeprocess "
+                "relativetimewall")) {
+    return Role::cumulative;
+  }
+  if (is_one_of(
+          name,
+          "timestamp walltime wallclock wallclocktime datetime date ts unixtime epochtimestamp "
+          "createdat loggedat asctime")) {
+    return Role::timestamp;
+  }
+  const bool bare_unit = name.empty() && stem.unit_s;
+  return bare_unit || is_one_of(name, "time duration") ? Role::unclear : Role::none;
+}
+
+// A key without the group before it: "perf/step_time", or W&B's "<run> - step_time".
+std::string_view last_part(std::string_view key) {
+  if (const auto dash = key.rfind(" - "); dash != std::string_view::npos) {
+    return key.substr(dash + 3);
+  }
+  const auto slash = key.find_first_of("/.");
+  return slash == std::string_view::npos ? std::string_view() : key.substr(slash + 1);
+}
+
+bool mentions_other_work(std::string_view key) {
+  return std::ranges::any_of(words_of(key), [](const std::string& word) {
+    return names_evaluation(word) ||
+           is_one_of(word, "data loader dataloader checkpoint ckpt forward backward optimizer");
+  });
+}
+
+}  // namespace
+
+bool same_name(std::string_view first, std::string_view second) {
+  const std::string letters = compact(first);
+  return first == second || (!letters.empty() && letters == compact(second));
+}
+
+std::optional<std::size_t> find_name(const std::vector<std::string>& names,
+                                     std::string_view wanted) {
+  auto found = std::ranges::find(names, wanted);
+  if (found == names.end()) {
+    found = std::ranges::find_if(names, [&](const auto& name) { return same_name(name, wanted); });
+  }
+  if (const std::string stem = compact(wanted); found == names.end() && !stem.empty()) {
+    found = std::ranges::find_if(names,
+                                 [&](const auto& name) { return stem_of(name).letters == stem; });
+  }
+  if (found == names.end()) return std::nullopt;
+  return found - names.begin();
+}
+
+StepName step_name(std::string_view key) {
+  const std::string letters = compact(key);
+  std::string_view name = letters;
+  const bool grouped = take(name, "trainer") || take(name, "training") || take(name, "train");
+  if (is_one_of(name, "globalstep globalsteps")) return StepName::global_step;
+  // "step_s" is a time.
+  if (name == "steps" && stem_of(key).unit_s) return StepName::no;
+  if (is_one_of(name, "step iter iteration stepnum stepno stepnumber iternum currentstep")) {
+    return StepName::step;
+  }
+  if (is_one_of(name, "steps it itr update updates numupdates currentsteps batch batchidx")) {
+    return StepName::weak;
+  }
+  if (name == "epoch") return StepName::epoch;
+  // A nested record may keep its step in any group: {"progress": {"step": 3}}.
+  const std::string_view inner = last_part(key);
+  if (!grouped && is_one_of(inner, "step global_step") && !mentions_other_work(key) &&
+      time_name(key).role == TimeName::Role::none) {
+    return StepName::weak;
+  }
+  return StepName::no;
+}
+
+bool names_evaluation(std::string_view word) {
+  return is_one_of(word, "eval evaluation evaluating val valid validation validating test testing");
+}
+
+bool is_evaluation_key(std::string_view key) {
+  return names_evaluation(take_while(key, is_letter));
+}
+
+TimeName time_name(std::string_view key) {
+  if (key.ends_with("/global")) key.remove_suffix(std::string_view("/global").size());
+  const auto unit_s = stem_of(key).unit_s;
+  if (mentions_other_work(key)) return {.unit_s = unit_s};
+  for (std::string_view part = key; !part.empty(); part = last_part(part)) {
+    Stem stem = stem_of(part);
+    // The "s" of "tokens/s" is no time.
+    if (part != key && stem.letters.empty()) break;
+    // The group may hold the unit: "timing_s/step".
+    if (!stem.unit_s && stem.letters == "step" && key.starts_with("tim")) stem.unit_s = unit_s;
+    if (const auto role = role_of(stem); role != TimeName::Role::none) return {role, unit_s};
+  }
+  return {.unit_s = unit_s};
+}
+
+}  // namespace stepwatch::detail::foreign

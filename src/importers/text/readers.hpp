@@ -1,0 +1,21 @@
+// The readers of decoded text. Each returns false, having added nothing, if the text is not in its
+// format, and otherwise leaves `rows` finished.
+#pragma once
+
+#include <string_view>
+
+#include "importers/foreign_log.hpp"
+#include "importers/text/rows.hpp"
+
+namespace stepwatch::detail::foreign {
+
+/// An object on each line, or one array of objects.
+bool read_json(std::string_view text, const ForeignOptions& options, Rows& rows);
+
+/// Cells divided by commas, semicolons, tabs, bars or spaces, below a header that names the step.
+bool read_table(std::string_view text, const ForeignOptions& options, Rows& rows);
+
+/// Pairs of a key and a number, on those lines that have a step.
+bool read_console(std::string_view text, const ForeignOptions& options, Rows& rows);
+
+}  // namespace stepwatch::detail::foreign

@@ -1,0 +1,55 @@
+// The sums of the user's values over any stretch: a step, a phase, an interval, or many ranks.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "metrics/vocabulary.hpp"
+#include "metrics/work.hpp"
+
+namespace stepwatch::detail {
+
+/// One extra value, pooled by its Reduce.
+struct Reduced {
+  std::uint32_t key = 0;
+  Reduce how = Reduce::mean;
+  Sum sum;
+  Sum weight;
+  std::int64_t step = 0;  ///< Of the latest value, so that `last` holds across ranks.
+
+  void merge(const Reduced& other);
+  double value() const;
+};
+
+struct ValueSums {
+  Work work;
+  Sum loss;    ///< Σ loss × weight, over finite losses of positive weight.
+  Sum weight;  ///< Σ weight, over the same.
+  Sum nats;    ///< The numerator of bits per byte.
+  Sum nat_bytes;
+  bool per_token = false;  ///< The loss is weighted by tokens, so it has a perplexity.
+  std::int64_t nonfinite = 0;
+  std::int64_t nonfinite_step = 0;  ///< Of the first one.
+  std::int64_t failed = 0;          ///< Values that failed or arrived late and invalid.
+  std::vector<Reduced> extras;      ///< By key.
+
+  /// Adds the values of one call. Without `keys`, extras are passed over.
+  void add(std::span<const Item> items, std::int64_t step, const Names* keys);
+  /// Adds what came later, or from a higher rank. On a tie `last` keeps the lower rank's value.
+  void merge(const ValueSums& other);
+  /// Scales every weight, which changes no mean until it is merged with other sums.
+  void scale_weights(double factor);
+  /// Empties it and keeps its memory.
+  void clear();
+
+  std::optional<double> mean_loss() const;
+  std::optional<double> bits_per_byte() const;
+
+ private:
+  /// The entry for `extra`'s key, or null once `extra` has been inserted as that entry.
+  Reduced* find_or_insert(const Reduced& extra);
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,328 @@
+#include "recorder/engine.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "exchange/directory.hpp"
+#include "journal/replay.hpp"
+#include "recorder/checks.hpp"
+#include "sinks/registry.hpp"
+#include "stepwatch/flops.hpp"
+#include "stepwatch/version.hpp"
+#include "support/host.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// Warnings have their own thread, since standard error can block too.
+Warn make_warn(std::shared_ptr<TaskThread> notices, Warn handler) {
+  auto shared = std::make_shared<Warn>(handler ? std::move(handler) : print_warning);
+  return [notices = std::move(notices), shared](std::string_view message) {
+    notices->run([shared, text = std::string(message)] { (*shared)(text); });
+  };
+}
+
+Worker::Parts make_parts(const Options& options, const std::shared_ptr<Stopwatch>& stopwatch,
+                         const Hooks& hooks, const Warn& warn) {
+  Worker::Parts parts{
+      std::make_shared<Notifier>(),
+      std::make_shared<Completer>(stopwatch, options.timeout_s, hooks.around_poll, warn),
+      nullptr,
+      {}};
+  for (NamedSink& sink : make_sinks(options.sinks, *options.rank, options.all_ranks)) {
+    parts.sinks.push_back(
+        std::make_shared<SinkThread>(std::move(sink), real_duration(options.timeout_s), warn));
+  }
+  if (*options.world_size > 1) {
+    auto exchange = options.exchange ? options.exchange
+                                     : make_directory_exchange(options.dir / "exchange",
+                                                               *options.rank, *options.world_size);
+    parts.exchange_thread = std::make_shared<ExchangeThread>(
+        std::move(exchange), *options.world_size,
+        [notifier = parts.notifier] { notifier->notify(); }, warn);
+  }
+  return parts;
+}
+
+Header make_header(const Options& options, const Stopwatch& stopwatch) {
+  const Job job{*options.world_size, options.counts, options.model_parallel_size, options.log_every,
+                options.untimed_steps};
+  Header header{
+      {job, *options.rank, options.step_time_every.value_or(0), stopwatch.start_unix_ns()},
+      std::nullopt,
+      options.total_steps,
+      host_name(),
+      ::getpid(),
+      command_line(),
+      options.versions,
+      {}};
+  header.versions["stepwatch"] = version;
+  if (*options.rank == 0) {
+    header.attempt = next_attempt(options.dir);
+    header.config = options.config;
+  }
+  return header;
+}
+
+}  // namespace
+
+Engine::Engine(const Options& options, Hooks hooks)
+    : hooks_(std::move(hooks)),
+      dir_(options.dir),
+      placement_{*options.rank, *options.world_size},
+      timeout_s_(options.timeout_s),
+      chosen_peak_flops_(options.peak_flops),
+      warn_(make_warn(notices_, options.on_warning)),
+      stopwatch_(std::make_shared<Stopwatch>(options.clock)),
+      parts_(make_parts(options, stopwatch_, hooks_, warn_)),
+      lock_(std::in_place, dir_, placement_.rank),
+      worker_(std::make_shared<Worker>(options, make_header(options, *stopwatch_), stopwatch_,
+                                       parts_, warn_)),
+      producer_(options, *stopwatch_, worker_->queue(), worker_->mailbox(), *parts_.completer,
+                warn_) {
+  if (placement_.rank == 0 && placement_.world_size % options.model_parallel_size != 0) {
+    warn_("model_parallel_size " + std::to_string(options.model_parallel_size) +
+          " does not divide world_size " + std::to_string(placement_.world_size) +
+          ", so global counts and rates are left out");
+  }
+  SavedState resumed{.resume = Resume::unknown(options.start_step)};
+  if (options.start_step > 0) find_totals(resumed);
+  stopwatch_->restart();  // The time that stepwatch takes to set up is not the first step's.
+  producer_.set({options.flops_per_token, std::nullopt, options.devices});
+  set_device(options.device_name, std::nullopt, options.device_memory);
+  if (options.start_step > 0) restore(std::move(resumed));
+
+  worker_thread_ = Thread("sw-worker", [worker = worker_] { worker->run(); });
+  other_threads_.emplace_back(
+      "sw-completion",
+      [part = parts_.completer, around = hooks_.around_polling] { around([&] { part->run(); }); });
+  if (parts_.exchange_thread)
+    other_threads_.emplace_back("sw-exchange", [part = parts_.exchange_thread] { part->run(); });
+  for (const auto& sink_thread : parts_.sinks)
+    sink_threads_.emplace_back("sw-sink", [sink_thread] { sink_thread->run(); });
+}
+
+void Engine::refuse_closed(const char* call) {
+  throw std::logic_error(std::string(call) + " was called after the run was closed");
+}
+
+void Engine::set_flops_per_token(std::optional<double> flops) {
+  if (producer("set flops_per_token") == nullptr) return;
+  check_rate("flops_per_token", flops);
+  Producer::Settings settings = producer_.settings();
+  settings.flops_per_token = flops;
+  update_settings(settings);
+}
+
+void Engine::set_peak_flops(std::optional<double> flops) {
+  if (producer("set peak_flops") == nullptr) return;
+  check_rate("peak_flops", flops);
+  chosen_peak_flops_ = flops;
+  update_settings(producer_.settings());
+}
+
+void Engine::set_device(std::string name, std::optional<int> devices, MemorySampler::Probe probe) {
+  if (inert() || closed_) return;
+  device_name_ = std::move(name);
+  {
+    const std::lock_guard lock(worker_->mailbox().mutex);
+    worker_->mailbox().device_name = device_name_;
+  }
+  Producer::Settings settings = producer_.settings();
+  if (devices) settings.devices = *devices;
+  update_settings(settings);
+  worker_->memory().set_probe(std::move(probe));
+}
+
+void Engine::update_settings(Producer::Settings settings) {
+  settings.peak_flops = chosen_peak_flops_ ? chosen_peak_flops_ : peak_flops(device_name_);
+  producer_.set(settings);
+}
+
+void Engine::time_by_waiting(const std::shared_ptr<Awaitable>& work, bool ends_step) {
+  if (inert() || closed_ || work->is_timed()) return;
+  if (!blocking_waiter_) {
+    blocking_waiter_ = std::make_shared<BlockingWaiter>(stopwatch_, hooks_.around_poll);
+    // If the thread cannot start, the work is polled for.
+    failure_of([&] {
+      waiter_thread_ = Thread("sw-wait", [part = blocking_waiter_, around = hooks_.around_polling] {
+        around([&] { part->run(); });
+      });
+    });
+  }
+  blocking_waiter_->add(work, ends_step);
+}
+
+// A state whose totals were not known when it was saved can still get them from the journals.
+void Engine::find_totals(SavedState& state) const {
+  if (state.resume.train_ns || placement_.rank != 0) return;
+  const std::int64_t step = state.resume.step;
+  const auto failure = failure_of([&] {
+    SavedState found = state_from_journals(dir_, step);
+    if (!found.resume.train_ns) return;
+    if (!state.histories.empty()) found.histories.swap(state.histories);
+    state = std::move(found);
+  });
+  if (state.resume.train_ns) return;
+  warn_("the totals at step " + std::to_string(step) + " are not known, and are left out: " +
+        failure.value_or("no journal in " + dir_.string() + " has them"));
+}
+
+void Engine::restore(SavedState state) {
+  const std::int64_t step = state.resume.step;
+  {
+    const std::lock_guard lock(worker_->mailbox().mutex);
+    worker_->mailbox().restored = std::move(state);
+  }
+  producer_.restore(step);
+}
+
+void Engine::load_state_dict(const State& state) {
+  if (producer("load_state_dict") == nullptr) return;
+  if (producer_.has_stepped())
+    throw std::logic_error("load_state_dict must come before the first step");
+  SavedState saved = decode_state(state);
+  find_totals(saved);
+  restore(std::move(saved));
+}
+
+void Engine::waiting(const std::function<void(Waiter&)>& body) {
+  Waiter waiter(timeout_s_, hooks_.interrupted);
+  worker_->count_waiter(1);
+  const std::unique_ptr<Worker, void (*)(Worker*)> counted(
+      worker_.get(), [](Worker* worker) { worker->count_waiter(-1); });
+  hooks_.around_wait([&] { body(waiter); });
+}
+
+bool Engine::pass(Waiter& waiter) {
+  const std::int64_t number = worker_->request_pass();
+  return waiter.until(0, [&] { return worker_->passed(number) || worker_thread_.finished(); });
+}
+
+// Waits until the worker has taken in all values up to `pending` and all events so far.
+bool Engine::catch_up(Waiter& waiter, std::int64_t pending) {
+  const bool ready = waiter.until(1, [&] { return parts_.completer->done_through(pending); });
+  return pass(waiter) && ready;
+}
+
+bool Engine::sinks_settled() const {
+  return std::ranges::all_of(parts_.sinks, &SinkThread::settled);
+}
+
+void Engine::flush() {
+  if (producer("flush") == nullptr) return;
+  const std::int64_t pending = parts_.completer->submitted();
+  waiting([&](Waiter& waiter) {
+    const char* late = catch_up(waiter, pending) ? nullptr : "a value or the journal";
+    if (!waiter.until(1, [&] { return worker_->settled(); })) late = "another rank";
+    if (parts_.exchange_thread) pass(waiter);
+    if (!waiter.until(0, [&] { return sinks_settled(); })) late = "a sink";
+    if (notices_->is_current()) return;  // A warning's handler has called this.
+    if (late != nullptr)
+      warn_(std::string("flush stopped waiting for ") + late + " after timeout_s");
+    waiter.until(0, [&] { return notices_->idle(); });
+  });
+}
+
+std::optional<Record> Engine::result(std::int64_t ticket) {
+  if (inert() || ticket == 0) return std::nullopt;
+  const Publisher& publisher = worker_->publisher();
+  if (!closed_ && !publisher.result(ticket) && !publisher.forgotten(ticket)) {
+    // The wait for other ranks is no part of the next step.
+    std::optional<std::uint8_t> pause;
+    if (parts_.exchange_thread)
+      failure_of([&] { pause = producer_.begin("wait_for_ranks", true); });
+    const std::int64_t pending = parts_.completer->submitted();
+    waiting([&](Waiter& waiter) {
+      const auto arrived = [&] { return publisher.result(ticket) != nullptr; };
+      // Values that were given after the phase need not be ready.
+      waiter.until(0, [&] { return arrived() || parts_.completer->done_through(pending); });
+      worker_->request_pass();
+      waiter.until(0, [&] { return arrived() || worker_->cut_off(); });
+    });
+    if (pause && !closed_) producer_.end(*pause, false);
+  }
+  if (const auto record = publisher.result(ticket)) return *record;
+  warn_(
+      "a phase has no result: its values or rank 0 did not answer within timeout_s, or more than " +
+      std::to_string(Publisher::kept_results) + " phases have ended since");
+  return std::nullopt;
+}
+
+State Engine::state_dict() {
+  const std::int64_t step = producer_.steps();
+  if (producer("state_dict") == nullptr) return encode_state({.resume = Resume::unknown(step)});
+  const std::int64_t pending = parts_.completer->submitted();
+  const bool needs_others = parts_.exchange_thread && producer_.has_stepped();
+  State saved;
+  waiting([&](Waiter& waiter) {
+    catch_up(waiter, pending);
+    if (needs_others && !worker_->has_state(step)) {
+      worker_->want_state(step);
+      waiter.until(1, [&] { return worker_->has_state(step) || worker_->cut_off(); });
+      worker_->want_state(std::nullopt);
+      pass(waiter);
+    }
+    // Records up to here will not be made again after a resume, so the sinks should have them.
+    // A slow sink is not worth holding up a checkpoint for.
+    waiter.until(0, [&] { return sinks_settled(); }, RealClock::now() + std::chrono::seconds(1));
+    const auto [state, known] = worker_->state(step);
+    if (!known) {
+      warn_("the state of step " + std::to_string(step) +
+            " lacks the totals, since a value or a rank "
+            "did not answer in time; a resume will look for them in the journals");
+    }
+    saved = encode_state(state);
+  });
+  return saved;
+}
+
+void Engine::close(std::string error) {
+  if (inert() || closed_) return;
+  if (error.empty() && std::uncaught_exceptions() > exceptions_at_start_) error = "exception";
+  {
+    const std::lock_guard lock(worker_->mailbox().mutex);
+    worker_->mailbox().error = std::move(error);
+  }
+  producer_.close();
+  closed_ = true;
+  const std::int64_t pending = parts_.completer->submitted();
+  waiting([&](Waiter& waiter) { stop_threads(waiter, pending); });
+  if (!waiter_thread_.finished() || !std::ranges::all_of(other_threads_, &Thread::finished))
+    hooks_.on_thread_left();
+  waiter_thread_ = {};
+  other_threads_.clear();
+  sink_threads_.clear();
+  lock_.reset();
+}
+
+void Engine::stop_threads(Waiter& waiter, std::int64_t pending) {
+  waiter.until(parts_.exchange_thread ? 2 : 1,
+               [&] { return parts_.completer->done_through(pending); });
+  parts_.completer->stop();
+  if (blocking_waiter_) blocking_waiter_->stop();
+  worker_->memory().stop();
+  worker_->finish(waiter.deadline(1));
+  waiter.allow_at_least(std::chrono::milliseconds(100));
+  if (!waiter.until(0, [&] { return worker_thread_.finished(); })) {
+    warn_("close stopped waiting for the journal; the last records may be lost");
+    if (parts_.exchange_thread) parts_.exchange_thread->stop(false);
+  }
+  for (const auto& sink_thread : parts_.sinks) sink_thread->stop();
+  waiter.until(0, [&] {
+    for (std::size_t i = 0; i < sink_threads_.size(); ++i) {
+      if (!sink_threads_[i].finished() && !parts_.sinks[i]->stuck()) return false;
+    }
+    // A wait that still goes on is for work that has been given up on.
+    if (!waiter_thread_.finished() && !is_waiting()) return false;
+    return std::ranges::all_of(other_threads_, &Thread::finished) && worker_->memory().finished();
+  });
+  for (const auto& sink_thread : parts_.sinks) sink_thread->abandon();
+  notices_->stop();
+  waiter.until(0, [&] { return notices_->finished() || notices_->is_current(); });
+}
+
+}  // namespace stepwatch::detail

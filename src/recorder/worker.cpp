@@ -1,0 +1,331 @@
+#include "recorder/worker.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "journal/sums_codec.hpp"
+#include "metrics/figures.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// With a nap on top, the journal is still never more than a second behind.
+constexpr auto heartbeat_period = 850ms;
+constexpr auto worker_nap = 100ms;
+constexpr std::size_t max_backlog_events = 65'536;
+constexpr std::int64_t totals_every_steps = 256;
+
+}  // namespace
+
+Worker::Worker(const Options& options, const Header& header,
+               std::shared_ptr<const Stopwatch> stopwatch, Parts parts, const Warn& warn)
+    : header_(header),
+      stopwatch_(std::move(stopwatch)),
+      parts_(std::move(parts)),
+      warn_(warn),
+      queue_(*parts_.notifier),
+      memory_(warn),
+      publisher_({options.dir, header.setup.rank, header.setup.job.world_size, 0, options.all_ranks,
+                  options.total_steps, options.config},
+                 parts_.sinks, warn),
+      aggregator_(header.setup, names_, *this),
+      journal_(options.dir, header, names_, warn),
+      watchdog_(options.hang_after_s, names_.phases, host_),
+      hints_(options, header.uses_jax(), names_, host_, warn) {
+  if (header.attempt) publisher_.start(*header.attempt);
+  if (!parts_.exchange_thread) return;
+  const Peers::Setup setup{header.setup.job, header.setup.rank, header.attempt.value_or(0),
+                           real_duration(options.timeout_s), !parts_.sinks.empty()};
+  peers_.emplace(setup, parts_.exchange_thread, names_, static_cast<Participant::Listener&>(*this),
+                 static_cast<Coordinator::Listener&>(*this));
+}
+
+void Worker::run() {
+  bool told = false;
+  for (;;) {
+    const std::int64_t requested = passes_requested_;
+    const RealTime deadline = deadline_;
+    const bool finishing = deadline != RealTime::max();
+    const auto failure =
+        failure_of([&] { pass(requested, finishing ? std::optional(deadline) : std::nullopt); });
+    if (failure && !std::exchange(told, true))
+      warn_("recording failed: " + *failure + "; training goes on");
+    passes_done_ = requested;
+    if (finishing && (failure || !peers_ || peers_->done())) break;
+    parts_.notifier->wait_for(finishing || waiters_ > 0 ? 10ms : worker_nap);
+  }
+  if (journal_.failing()) warn_("the end of the journal could not be written");
+}
+
+void Worker::pass(std::int64_t requested, std::optional<RealTime> deadline) {
+  const RealTime now = RealClock::now();
+  const std::int64_t now_ns = stopwatch_->now_ns();
+  const bool write_all = requested > passes_done_ || deadline || now >= next_heartbeat_;
+  // Completions are taken first: their events are then sure to be in the queue.
+  parts_.completer->take(completions_);
+  drain(now);
+  {
+    const std::lock_guard lock(sums_mutex_);
+    if (parts_.completer->warned()) aggregator_.skip_failure_warning();
+    for (const Completer::Result& result : completions_) take_completion(result);
+    Timeline& timeline = aggregator_.timeline();
+    while (timeline.backlog() > (deadline ? 0 : max_backlog_events)) give_up_on_oldest();
+    if (write_all && !deadline) {
+      apply({.kind = Event::Kind::heartbeat, .time_ns = now_ns, .number = stopwatch_->drift_ns()});
+    }
+  }
+  watch(now_ns);
+  if (peers_) talk(deadline);
+  publisher_.send();
+  if (write_all) next_heartbeat_ = now + heartbeat_period;
+  journal_.write(write_all);
+}
+
+void Worker::drain(RealTime now) {
+  const std::uint64_t end = queue_.end();
+  const std::int64_t dropped = publisher_.check() + mailbox_.dropped_records.exchange(0);
+  const std::vector<Item> memory = queue_.before(end) ? memory_.sample(now) : std::vector<Item>();
+  std::unique_lock sums_lock(sums_mutex_);
+  {
+    const std::lock_guard lock(mailbox_.mutex);
+    for (const auto& name : std::exchange(mailbox_.names, {})) {
+      (name.phase ? names_.phases : names_.keys).intern(name.text, name.reduce);
+    }
+  }
+  const std::int64_t now_ns = stopwatch_->now_ns();
+  if (dropped > 0) apply({.kind = Event::Kind::dropped, .time_ns = now_ns, .number = dropped});
+  if (!memory.empty()) apply({.kind = Event::Kind::memory, .time_ns = now_ns, .items = memory});
+  while (queue_.before(end)) {
+    for (int count = 0; count < 512 && queue_.before(end); ++count) take_host_event(queue_.pop());
+    queue_.release();
+    if (steps_seen_ >= totals_due_at_ + totals_every_steps) {
+      totals_due_at_ = steps_seen_;
+      journal_.append({.kind = Event::Kind::totals,
+                       .time_ns = now_ns,
+                       .number = aggregator_.timeline().last_step(),
+                       .text = encode(aggregator_.totals())});
+    }
+    sums_lock.unlock();
+    journal_.write(false);
+    sums_lock.lock();
+  }
+}
+
+void Worker::take_host_event(Event event) {
+  using enum Event::Kind;
+  if (event.kind != settings && event.kind != restore && event.kind != close) [[likely]]
+    return apply(event);
+  std::unique_lock lock(mailbox_.mutex);
+  std::string text = event.kind == settings ? mailbox_.device_name : mailbox_.error;
+  const auto state =
+      event.kind == restore ? std::exchange(mailbox_.restored, std::nullopt) : std::nullopt;
+  lock.unlock();
+  if (event.kind == settings)
+    publisher_.set_device(text, event.find(SettingKey::peak_flops) != nullptr);
+  if (event.kind == restore) {
+    if (!state) return;  // An earlier event has already taken the latest state.
+    text = encode(state->resume, state->names);
+    event.number = state->resume.step;
+    base_names_ = state->names;
+    base_ = state->resume;
+    aggregator_.restore(state->histories);
+    if (peers_) peers_->restore(text);
+  }
+  event.text = text;
+  apply(event);
+}
+
+void Worker::take_completion(const Completer::Result& result) {
+  if (result.id < aggregator_.timeline().awaited().value_or(result.id + 1)) return;
+  const std::array items = {result.value,
+                            Item::of(ReadyKey::uncertainty_ns, result.uncertainty_ns)};
+  apply({.kind = Event::Kind::ready,
+         .flag = result.given_up,
+         .time_ns = result.time_ns,
+         .number = result.id,
+         .items = std::span(items).first(result.uncertainty_ns > 0 ? 2 : 1)});
+}
+
+void Worker::give_up_on_oldest() {
+  const std::int64_t id = *aggregator_.timeline().awaited();
+  parts_.completer->forget_through(id);
+  take_completion({.id = id, .given_up = true});
+}
+
+void Worker::apply(const Event& event) {
+  journal_.append(event);
+  host_.observe(event);
+  watchdog_.observe(event);
+  hints_.observe(event);
+  aggregator_.apply(event);
+}
+
+void Worker::watch(std::int64_t now_ns) {
+  if (peers_ && peers_->participant().job_paused() && !host_.paused()) watchdog_.excuse(now_ns);
+  const Timeline& timeline = aggregator_.timeline();
+  const auto in_flight =
+      timeline.backlog() > 0 ? std::optional(timeline.last_step() + 1) : std::nullopt;
+  const int rank = header_.setup.rank;
+  while (const auto change = watchdog_.check(now_ns, in_flight)) {
+    journal_hang(rank, change->hang, change->recovered);
+    warn_(change->recovered ? "rank " + std::to_string(rank) + " has recovered after " +
+                                  human_duration(seconds(change->hang.idle_ns))
+                            : describe(rank, change->hang));
+  }
+}
+
+void Worker::journal_hang(int rank, const HangNotice& hang, bool recovered) {
+  const std::array items = {Item::of(HangKey::rank, std::int64_t{rank}),
+                            Item::of(HangKey::idle_ns, hang.idle_ns),
+                            Item::of(HangKey::on_device, std::int64_t{hang.on_device ? 1 : 0})};
+  journal_.append({.kind = recovered ? Event::Kind::recover : Event::Kind::hang,
+                   .time_ns = stopwatch_->now_ns(),
+                   .number = hang.step,
+                   .items = items,
+                   .text = hang.phase});
+  next_heartbeat_ = {};  // Whoever is told of a hang may well kill the job next.
+}
+
+PeerStatus Worker::status() const {
+  const Timeline& timeline = aggregator_.timeline();
+  PeerStatus status{timeline.last_step(), host_.step(), host_.paused(), {}, watchdog_.hang()};
+  const auto list = [&](const HostPosition::Visit& visit) {
+    if (visit.phase == data_phase) return;
+    status.phases.push_back({Summary::Kind::phase, visit.step, names_.phases.text(visit.phase)});
+  };
+  std::ranges::for_each(host_.open(), list);
+  std::ranges::for_each(host_.unsummed(), list);
+  return status;
+}
+
+void Worker::talk(std::optional<RealTime> deadline) {
+  const std::int64_t wanted = wanted_step_;
+  const bool waiting = waiters_ > 0;
+  peers_->participant().set_status(status(), waiting,
+                                   wanted >= 0 ? std::optional(wanted) : std::nullopt);
+  if (deadline && !std::exchange(closed_to_peers_, true))
+    peers_->close(aggregator_.totals(), *deadline);
+  peers_->pass(waiting);
+  publisher_.send();
+  settled_ = peers_->participant().settled();
+  cut_off_ = peers_->participant().cut_off();
+}
+
+void Worker::on_first_step(std::int64_t step, double seconds) {
+  publisher_.first_step(step, seconds);
+  if (step == 1 && header_.attempt > 0) {
+    warn_(
+        "this directory already holds a run, which this attempt supersedes since it starts at "
+        "step 1; to resume, use load_state_dict or start_step, and for a new run another "
+        "directory");
+  }
+}
+
+void Worker::on_step(const Step& /*step*/) {
+  ++steps_seen_;
+  if (peers_) peers_->participant().remember(aggregator_.partial());
+}
+
+void Worker::on_summary(const Summary& summary, std::int64_t ticket) {
+  host_.summed(ticket);
+  if (summary.kind == Summary::Kind::interval && summary.ordinal == 0)
+    hints_.check_first_interval(summary);
+  if (peers_) return peers_->participant().offer(summary, ticket);
+  const bool blank = summary.kind == Summary::Kind::phase && summary.steps == 0;
+  publisher_.publish(solo_record(summary, names_, header_.setup.job, base_, base_names_), ticket,
+                     blank);
+}
+
+void Worker::on_joined(std::int64_t attempt) {
+  if (header_.attempt) return;
+  journal_.set_attempt(attempt);
+  publisher_.start(attempt);
+}
+
+void Worker::on_job_record(Record record, std::int64_t ticket, bool blank) {
+  if (header_.setup.rank == 0 && !blank) {
+    journal_.append(
+        {.kind = Event::Kind::record, .time_ns = stopwatch_->now_ns(), .text = encode(record)});
+  }
+  publisher_.publish(std::move(record), ticket, blank);
+}
+
+void Worker::on_state(std::int64_t step, std::string_view resume) {
+  const std::lock_guard lock(sums_mutex_);
+  job_state_ = resume;
+  state_step_ = step;
+}
+
+void Worker::on_peer_summary(std::string_view summary) {
+  journal_.append({.kind = Event::Kind::summary, .time_ns = stopwatch_->now_ns(), .text = summary});
+}
+
+void Worker::on_peer_hang(int rank, const std::optional<HangNotice>& hang) {
+  if (!hang) {
+    const auto ended = peer_hangs_.extract(rank);
+    if (ended) journal_hang(rank, ended.mapped(), true);
+    return;
+  }
+  // In a collective all ranks hang together; one of each kind tells the story.
+  const bool first_of_kind = std::ranges::none_of(
+      peer_hangs_, [&](const auto& other) { return other.second.phase == hang->phase; });
+  if (first_of_kind) warn_(describe(rank, *hang));
+  peer_hangs_[rank] = *hang;
+  journal_hang(rank, *hang, false);
+}
+
+std::int64_t Worker::request_pass() {
+  const std::int64_t number = ++passes_requested_;
+  parts_.notifier->notify();
+  return number;
+}
+
+void Worker::count_waiter(int change) {
+  waiters_ += change;
+  if (parts_.exchange_thread) parts_.notifier->notify();
+}
+
+void Worker::finish(RealTime deadline) {
+  deadline_ = deadline;
+  parts_.notifier->notify();
+}
+
+std::vector<std::pair<std::int64_t, double>> Worker::history(std::string_view name) const {
+  std::vector<std::pair<std::int64_t, double>> points;
+  const std::lock_guard lock(sums_mutex_);
+  const auto found = aggregator_.histories().find(name);
+  if (found == aggregator_.histories().end()) return points;
+  points.reserve(found->second.points.size());
+  for (const auto& point : found->second.points)
+    points.emplace_back(point.step, seconds(point.time_ns));
+  return points;
+}
+
+void Worker::want_state(std::optional<std::int64_t> step) {
+  wanted_step_ = step.value_or(-1);
+  parts_.notifier->notify();
+}
+
+std::pair<SavedState, bool> Worker::state(std::int64_t step) const {
+  const std::lock_guard lock(sums_mutex_);
+  SavedState state{Resume::unknown(step), aggregator_.histories()};
+  const Summary partial = aggregator_.partial();
+  if (step == base_.step) {
+    state.resume = base_;
+    state.names = base_names_;
+  } else if (state_step_ == step) {
+    state.resume = decode_resume(job_state_, state.names);
+  } else if (!parts_.exchange_thread && partial.step == step) {
+    state.names = names_;
+    const Resume base = renamed(base_, base_names_, state.names);
+    const Summary* one = &partial;
+    state.resume = resume_from({{&one, 1}}, header_.setup.job, base);
+  }
+  const bool known = state.resume.train_ns.has_value() || !base_.train_ns;
+  return {std::move(state), known};
+}
+
+}  // namespace stepwatch::detail

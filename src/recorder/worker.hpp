@@ -1,0 +1,124 @@
+// The thread behind the queue: it journals events, sums them and passes records on.
+//
+// It never takes Python's lock, and never waits on a device, a sink or another rank, so the
+// journal, the heartbeat and the watchdog go on when any of those is stuck.
+#pragma once
+
+#include "exchange/peers.hpp"
+#include "metrics/interval_aggregator.hpp"
+#include "recorder/completion.hpp"
+#include "recorder/hints.hpp"
+#include "recorder/journal_file.hpp"
+#include "recorder/mailbox.hpp"
+#include "recorder/publisher.hpp"
+#include "recorder/queue.hpp"
+#include "recorder/watchdog.hpp"
+#include "samplers/memory_sampler.hpp"
+
+namespace stepwatch::detail {
+
+class Worker final : IntervalAggregator::Listener, Participant::Listener, Coordinator::Listener {
+ public:
+  /// The other background parts, which it shares with their threads.
+  struct Parts {
+    std::shared_ptr<Notifier> notifier;  ///< Wakes the worker.
+    std::shared_ptr<Completer> completer;
+    std::shared_ptr<ExchangeThread> exchange_thread;  ///< Null with one rank.
+    std::vector<std::shared_ptr<SinkThread>> sinks;
+  };
+
+  Worker(const Options& options, const Header& header, std::shared_ptr<const Stopwatch> stopwatch,
+         Parts parts, const Warn& warn);
+
+  /// The body of its thread.
+  void run();
+
+  // Other threads may use the rest.
+  EventQueue& queue() { return queue_; }
+  Mailbox& mailbox() { return mailbox_; }
+  MemorySampler& memory() { return memory_; }
+  const Publisher& publisher() const { return publisher_; }
+
+  /// Asks for a pass that journals and passes on everything so far, and returns its number.
+  std::int64_t request_pass();
+  bool passed(std::int64_t number) const { return passes_done_ >= number; }
+  /// Counts the callers that wait for other ranks.
+  void count_waiter(int change);
+  /// As of the last pass, no summary of this rank waits for its record.
+  bool settled() const { return settled_; }
+  /// As of the last pass, rank 0 will answer nothing more.
+  bool cut_off() const { return cut_off_; }
+  /// The queue has its last event. Values still in flight are given up on, and the thread ends
+  /// once the other ranks are dealt with, by `deadline`.
+  void finish(RealTime deadline);
+
+  std::vector<std::pair<std::int64_t, double>> history(std::string_view name) const;
+  /// With several ranks, asks them for their sums at `step`.
+  void want_state(std::optional<std::int64_t> step);
+  /// The state at `step`, with the job's totals if they are known yet, and whether they are.
+  std::pair<SavedState, bool> state(std::int64_t step) const;
+  bool has_state(std::int64_t step) const { return state_step_ == step; }
+
+ private:
+  void pass(std::int64_t requested, std::optional<RealTime> deadline);
+  void drain(RealTime now);
+  void take_host_event(Event event);
+  void take_completion(const Completer::Result& result);
+  void give_up_on_oldest();
+  void apply(const Event& event);
+  void watch(std::int64_t now_ns);
+  void journal_hang(int rank, const HangNotice& hang, bool recovered);
+  PeerStatus status() const;
+  void talk(std::optional<RealTime> deadline);
+
+  void on_first_step(std::int64_t step, double seconds) override;
+  void on_step(const Step& step) override;
+  void on_summary(const Summary& summary, std::int64_t ticket) override;
+  void on_record(Record record) override { publisher_.publish(std::move(record), 0, false); }
+  void on_warning(const std::string& message) override { warn_(message); }
+  void on_joined(std::int64_t attempt) override;
+  void on_job_record(Record record, std::int64_t ticket, bool blank) override;
+  void on_state(std::int64_t step, std::string_view resume) override;
+  void on_peer_summary(std::string_view summary) override;
+  void on_peer_hang(int rank, const std::optional<HangNotice>& hang) override;
+
+  const Header header_;
+  const std::shared_ptr<const Stopwatch> stopwatch_;
+  const Parts parts_;
+  const Warn warn_;
+  EventQueue queue_;
+  Mailbox mailbox_;
+  MemorySampler memory_;
+  Publisher publisher_;
+
+  // Other threads read these five. The worker holds the mutex to change them, never across I/O.
+  mutable std::mutex sums_mutex_;
+  Vocabulary names_;
+  IntervalAggregator aggregator_;
+  Vocabulary base_names_;
+  Resume base_;
+  std::string job_state_;  // The encoded Resume of the job at state_step_.
+
+  JournalOutput journal_;
+  HostPosition host_;
+  Watchdog watchdog_;
+  Hints hints_;
+  std::optional<Peers> peers_;
+  std::vector<Completer::Result> completions_;
+  std::map<int, HangNotice> peer_hangs_;
+  RealTime next_heartbeat_;
+  std::int64_t steps_seen_ = 0;
+  std::int64_t totals_due_at_ = 0;  // In steps seen.
+  bool closed_to_peers_ = false;
+
+  std::atomic<std::int64_t> passes_requested_ = 0;
+  std::atomic<std::int64_t> passes_done_ = 0;
+  std::atomic<int> waiters_ = 0;
+  std::atomic<bool> settled_ = true;
+  std::atomic<bool> cut_off_ = false;
+  std::atomic<std::int64_t> wanted_step_ = -1;
+  std::atomic<std::int64_t> state_step_ = -1;
+  std::atomic<RealTime> deadline_ = RealTime::max();
+};
+
+}  // namespace stepwatch::detail

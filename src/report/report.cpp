@@ -1,0 +1,153 @@
+#include "report/report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "diagnosis/diagnosis.hpp"
+#include "support/formatting.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t fewest_rows_to_judge = 10;
+
+std::optional<StepTimes> step_times(const StepTable& table) {
+  const auto steps = static_cast<double>(table.timed_steps());
+  if (steps <= 0) return std::nullopt;
+  std::vector<std::pair<double, std::int64_t>> times;
+  times.reserve(table.rows.size());
+  for (const Row& row : table.rows) times.emplace_back(row.time_s, row.steps);
+
+  // A selection by weight. Each call leaves the values below its result behind for good.
+  auto first = times.begin();
+  double below = 0;
+  const auto percentile = [&](double percent) {
+    const double wanted = std::ceil(steps * percent / 100);
+    for (auto last = times.end(); last - first > 1;) {
+      const auto middle = first + (last - first) / 2;
+      std::nth_element(first, middle, last,
+                       [](const auto& a, const auto& b) { return a.first < b.first; });
+      double lower = below;
+      for (auto time = first; time != middle; ++time) lower += static_cast<double>(time->second);
+      if (lower >= wanted) {
+        last = middle;
+      } else {
+        first = middle;
+        below = lower;
+      }
+    }
+    return first->first;
+  };
+  return StepTimes{table.train_s() / steps, percentile(50), percentile(90), percentile(99),
+                   percentile(100)};
+}
+
+std::string way_to_time_ranks(const RunData& run) {
+  return run.uses_jax ? "the phase \"sync\""
+                      : "the phase \"forward\" (stepwatch.torch.time_forward) or \"sync\"";
+}
+
+std::vector<std::string> notes_on(const RunData& run) {
+  std::vector<std::string> notes;
+  if (!run.timing.empty()) notes.push_back(run.timing);
+  if (!run.wall) {
+    if (!run.by_step.rows.empty()) {
+      notes.emplace_back(
+          "This log shows only step times, which may include pauses. It cannot tell data stalls, "
+          "slow ranks or goodput.");
+    }
+    return notes;
+  }
+  const int journalled = run.by_step.ranks();
+  const auto known = std::ssize(run.by_rank);
+  if (known > journalled && journalled > 0) {
+    notes.push_back(fmt::format("{} had no journal here, so rank 0's interval summaries were used.",
+                                counted(known - journalled, "rank")));
+  }
+  const auto behind = [&](const RankTotals& rank) {
+    return rank.host.empty() && rank.last_step < run.last_step;
+  };
+  if (run.open_since_unix_s && std::ranges::any_of(run.by_rank, behind)) {
+    notes.emplace_back("The totals lack those ranks' steps since their last interval.");
+  }
+  if (known < run.ranks && run.steps > 0) {
+    notes.push_back(fmt::format("Nothing is known of {} of the {}.", run.ranks - known,
+                                counted(run.ranks, "rank")));
+  }
+  if (run.dropped_steps > 0) {
+    notes.push_back(fmt::format("{} went unrecorded, through a full queue or a damaged journal.",
+                                counted(run.dropped_steps, "step")));
+  }
+  if (run.wall->lost > 0 || run.wall->down > 0) {
+    notes.emplace_back(
+        "\"down\" is the time between attempts, and \"lost\" that of the steps which a later "
+        "attempt did again.");
+  }
+  if (run.by_step.rows.empty()) return notes;
+  if (!run.synchronised) {
+    notes.emplace_back(
+        "No step had a loss or a JAX array, so these may be times of dispatch and not of work: "
+        "pass the loss, or any result as wait=.");
+  }
+  const StepTable& table = run.across_ranks();
+  if (table.find(Column::Kind::data) == nullptr) {
+    notes.emplace_back(
+        "No fetch was timed, so a slow loader would count as step time: wrap it in run.data().");
+  }
+  if (run.ranks > 1 && !table.find_phase("forward") && !table.find_phase("sync")) {
+    notes.push_back("A slow device would not show: time " + way_to_time_ranks(run) + ".");
+  }
+  return notes;
+}
+
+std::string failure_in(const RunData& run) {
+  if (!run.ending.failed()) return "";
+  return fmt::format("The run failed after step {} ({}{}). ", run.last_step, run.ending.error,
+                     run.ranks > 1 ? fmt::format(" on rank {}", run.ending.rank) : "");
+}
+
+std::string verdict_on(const Report& report) {
+  if (!report.findings.empty()) {
+    const auto more = std::ssize(report.findings) - 1;
+    return report.findings.front().verdict +
+           (more > 0 ? fmt::format(" {} below.", counted(more, "more finding")) : "");
+  }
+  if (report.run.steps == 0) return "No step has finished.";
+  if (!report.step_s) return "No step was timed, so nothing can be said of speed.";
+  const std::string pace = "Steps take " + human_duration(report.step_s->mean) + " on average";
+  if (report.run.by_step.rows.size() < fewest_rows_to_judge)
+    return pace + ", but are too few to judge.";
+  if (report.goodput && *report.goodput < 0.5) {
+    auto parts = report.run.wall->parts();
+    std::erase_if(parts, [](const auto& part) { return part.first == "step"; });
+    const auto [name, time_s] =
+        std::ranges::max(parts, {}, [](const auto& part) { return part.second; });
+    return fmt::format("{}, but {} of the wall time is \"{}\".", pace,
+                       percent(time_s / report.run.wall->total()), printable(name));
+  }
+  return (report.run.ending.failed() ? "" : "No problem found. ") + pace + ".";
+}
+
+}  // namespace
+
+Report make_report(RunData data, Now now) {
+  Report report{std::move(data)};
+  const RunData& run = report.run;
+  if (run.wall) {
+    const auto heard = run.open_since_unix_s;
+    report.state = run.ending.state();
+    if (heard && !run.ending.failed()) report.state = "interrupted";
+    if (heard && now.may_be_live(*heard)) report.state = "running";
+    if (run.wall->total() > 0) report.goodput = run.wall->step / run.wall->total();
+  }
+  report.step_s = step_times(run.by_step);
+  report.findings = diagnose(run);
+  report.verdict = failure_in(run) + verdict_on(report);
+  report.notes = notes_on(run);
+  return report;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,35 @@
+// Everything that a report says, before it is given a form.
+#pragma once
+
+#include "diagnosis/finding.hpp"
+#include "run_data/now.hpp"
+#include "run_data/run_data.hpp"
+
+namespace stepwatch::detail {
+
+/// Percentiles are by nearest rank, with each step of a longer row taken at that row's mean.
+struct StepTimes {
+  double mean = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double p99 = 0;
+  double max = 0;
+};
+
+struct Report {
+  RunData run;
+  /// "finished", "running", "interrupted" or "failed". Empty for a foreign log.
+  std::string state{};
+  std::optional<StepTimes> step_s{};
+  std::optional<double> goodput{};
+  std::vector<Finding> findings{};
+  std::string verdict{};
+  /// What this report cannot tell, and why.
+  std::vector<std::string> notes{};
+
+  bool in_trouble() const { return !findings.empty() || run.ending.failed(); }
+};
+
+Report make_report(RunData data, Now now);
+
+}  // namespace stepwatch::detail

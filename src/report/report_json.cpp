@@ -1,0 +1,96 @@
+#include "report/report_json.hpp"
+
+#include "support/json_writer.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+void write_finding(JsonWriter& json, const Finding& finding) {
+  json.field("kind", finding.kind);
+  json.field("rank", finding.rank);
+  json.text("phase", finding.phase);
+  json.field("step", finding.step);
+  json.field("period", finding.period);
+  json.field("cost_s", finding.cost_s);
+  json.field("text", finding.text);
+  json.field("advice", finding.advice);
+}
+
+void write_rank(JsonWriter& json, const RankTotals& rank) {
+  json.field("rank", rank.rank);
+  json.text("host", rank.host);
+  json.field("steps", rank.steps);
+  json.field("tokens", rank.tokens.known());
+  json.field("samples", rank.samples.known());
+  if (rank.timed_steps == 0) return;
+  const auto steps = static_cast<double>(rank.timed_steps);
+  json.field("step_s", rank.train_s / steps);
+  if (rank.wait_s) {
+    json.field("data_wait_s", *rank.wait_s / steps);
+    json.field("data_stall_s", rank.stall_s / steps);
+  }
+  if (rank.gc_s > 0) json.field("gc_s", rank.gc_s / steps);
+  if (rank.phase_s.empty()) return;
+  json.key("phase_s").object([&] {
+    for (const auto& [name, time_s] : rank.phase_s) json.field(name, time_s / steps);
+  });
+}
+
+void write_times(JsonWriter& json, const Report& report) {
+  if (const auto& times = report.step_s) {
+    json.key("step_s").object([&] {
+      json.field("mean", times->mean);
+      json.field("p50", times->p50);
+      json.field("p90", times->p90);
+      json.field("p99", times->p99);
+      json.field("max", times->max);
+    });
+  }
+  if (const auto& wall = report.run.wall) {
+    json.key("wall_s").object([&] {
+      json.field("total", wall->total());
+      for (const auto& [name, time_s] : wall->parts()) json.field(name, time_s);
+    });
+  }
+  json.field("goodput", report.goodput);
+  json.field("tokens_per_s", report.run.tokens_per_s);
+  json.field("samples_per_s", report.run.samples_per_s);
+  json.field("mfu", report.run.mfu);
+}
+
+}  // namespace
+
+std::string report_json(const Report& report) {
+  const RunData& run = report.run;
+  std::string out;
+  JsonWriter json(out);
+  json.object([&] {
+    json.field("schema", 1);
+    json.field("source", run.source);
+    json.text("state", report.state);
+    json.text("error", run.ending.error);
+    json.field("steps", run.steps);
+    json.field("last_step", run.last_step);
+    json.field("ranks", run.ranks);
+    json.field("attempts", run.attempts);
+    write_times(json, report);
+    json.key("totals").object([&] {
+      json.field("tokens", run.totals.tokens.known());
+      json.field("samples", run.totals.samples.known());
+      json.field("bytes", run.totals.bytes.known());
+      json.field("flops", run.totals.known_flops());
+    });
+    json.field("verdict", report.verdict);
+    json.key("findings").array([&] {
+      for (const Finding& each : report.findings) json.object([&] { write_finding(json, each); });
+    });
+    json.list("notes", report.notes);
+    if (run.by_rank.empty()) return;
+    json.key("by_rank").array([&] {
+      for (const RankTotals& rank : run.by_rank) json.object([&] { write_rank(json, rank); });
+    });
+  });
+  return out + '\n';
+}
+
+}  // namespace stepwatch::detail

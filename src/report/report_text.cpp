@@ -1,0 +1,97 @@
+#include "report/report_text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "report/summary_rows.hpp"
+#include "support/formatting.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t label_width = 12;
+constexpr std::size_t most_findings_shown = 4;
+constexpr std::size_t most_ranks_shown = 8;
+constexpr std::size_t most_parts_shown = 9;
+
+void append_findings(std::string& out, const Report& report, const Screen& screen) {
+  const std::size_t shown = std::min(report.findings.size(), most_findings_shown);
+  for (std::size_t i = 0; i < shown; ++i) {
+    const Finding& finding = report.findings[i];
+    const std::string cost =
+        finding.cost_s > 0 ? ", " + human_duration(finding.cost_s) : std::string();
+    out += fmt::format("{}. {}{}\n   {}\n   {}\n", i + 1, screen.yellow(finding.kind), cost,
+                       wrapped(finding.text, 3, screen.columns),
+                       screen.dim(wrapped("Try: " + finding.advice, 3, screen.columns)));
+  }
+  if (report.findings.size() > shown) {
+    out += fmt::format("--json and --html show {} more.\n", report.findings.size() - shown);
+  }
+  if (shown > 0) out += '\n';
+}
+
+void append_fact(std::string& out, const SummaryRow& fact, const Screen& screen) {
+  out += screen.bold(fmt::format("{:<{}}", fact.label, label_width));
+  out += wrapped(fact.text, label_width, screen.columns) + '\n';
+}
+
+void append_wall(std::string& out, const WallTime& wall, double goodput, const Screen& screen) {
+  const double total_s = wall.total();
+  append_fact(out, {"Wall time", human_duration(total_s) + ", goodput " + percent(goodput)},
+              screen);
+  auto parts = wall.parts();
+  std::erase_if(parts, [](const auto& part) { return part.second <= 0; });
+  if (parts.size() > most_parts_shown) {
+    std::ranges::stable_sort(parts, std::greater(), [](const auto& part) { return part.second; });
+    for (; parts.size() > most_parts_shown; parts.pop_back()) {
+      parts[most_parts_shown - 1].second += parts.back().second;
+    }
+    parts.back().first = "the rest";
+  }
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(parts.size());
+  for (const auto& [name, time_s] : parts) {
+    rows.push_back({clipped(name, 20), human_duration(time_s), percent(time_s / total_s)});
+  }
+  const std::vector<std::string> lines = aligned(rows);
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    out.append(label_width, ' ').append(lines[i]);
+    const auto length = std::clamp(std::lround(30 * parts[i].second / total_s), 0L, 30L);
+    if (length > 0) out += "  ";
+    for (long cell = 0; cell < length; ++cell) out += "█";
+    out += '\n';
+  }
+}
+
+void append_ranks(std::string& out, const Report& report, const Screen& screen) {
+  const std::size_t ranks = report.run.by_rank.size();
+  const std::string which =
+      ranks > most_ranks_shown
+          ? fmt::format("; the {} of {} ranks that differ most", most_ranks_shown, ranks)
+          : "";
+  append_fact(out, {"By rank", "times are means per step" + which}, screen);
+  const std::vector<std::string> lines = aligned(rank_table(report, most_ranks_shown));
+  for (const std::string& line : lines) {
+    out += "  " + (&line == lines.data() ? screen.dim(line) : line) + '\n';
+  }
+}
+
+}  // namespace
+
+std::string report_text(const Report& report, const Screen& screen) {
+  const RunData& table = report.run;
+  const std::string verdict = wrapped(report.verdict, 0, screen.columns);
+  std::string out = (report.in_trouble() ? screen.red(verdict) : screen.bold(verdict)) + "\n\n";
+  append_findings(out, report, screen);
+  append_fact(out, {"Run", table.path + ": " + headline(report)}, screen);
+  for (const SummaryRow& fact : summary_rows(report)) append_fact(out, fact, screen);
+  if (table.wall && report.goodput) append_wall(out, *table.wall, *report.goodput, screen);
+  if (table.by_rank.size() > 1) append_ranks(out, report, screen);
+  for (const std::string& note : report.notes) append_fact(out, {"Note", note}, screen);
+  return out;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,144 @@
+#include "report/summary_rows.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "metrics/statistics.hpp"
+#include "support/formatting.hpp"
+#include "support/terminal.hpp"
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t most_curves_shown = 4;
+constexpr std::size_t most_phase_columns = 3;
+
+std::string amount_of(std::optional<double> amount, std::string_view unit) {
+  return amount ? fmt::format("{} {}", human_count(*amount), unit) : "";
+}
+
+std::string curve_ends(const RunData& run) {
+  std::vector<std::string> names = run.curves_named("loss");
+  std::ranges::move(run.curves_named("bpb"), std::back_inserter(names));
+  if (names.empty()) names = run.curves_named("");
+  std::vector<std::string> parts;
+  for (const std::string& name : names) {
+    if (parts.size() == most_curves_shown) break;
+    const std::vector<double>& values = run.curves.at(name).values;
+    parts.push_back(values.size() == 1
+                        ? fmt::format("{} {:.5g}", name, values.back())
+                        : fmt::format("{} {:.5g} to {:.5g}", name, values.front(), values.back()));
+  }
+  return joined(parts, ", ");
+}
+
+double phase_time(const RankTotals& rank, const std::string& name) {
+  const auto found = rank.phase_s.find(name);
+  return found == rank.phase_s.end() ? 0 : found->second;
+}
+
+std::vector<std::string> longest_phases(const RunData& run) {
+  std::map<std::string, double> sums;
+  for (const RankTotals& rank : run.by_rank) {
+    for (const auto& [name, time_s] : rank.phase_s) sums[name] += time_s;
+  }
+  std::vector<std::string> names;
+  names.reserve(sums.size());
+  for (const auto& [name, time_s] : sums) names.push_back(name);
+  std::ranges::stable_sort(names, std::greater(), [&](const auto& name) { return sums[name]; });
+  names.resize(std::min(names.size(), most_phase_columns));
+  return names;
+}
+
+std::vector<const RankTotals*> notable_ranks(const Report& report,
+                                             const std::vector<std::string>& phases,
+                                             std::size_t most) {
+  const std::vector<RankTotals>& all = report.run.by_rank;
+  std::vector<double> oddness(all.size());
+  const auto weigh = [&](const auto& time_of) {
+    const double usual = median(sample_of(all.size(), [&](auto i) { return time_of(all[i]); }));
+    for (std::size_t i = 0; i < all.size(); ++i) oddness[i] += std::abs(time_of(all[i]) - usual);
+  };
+  weigh([](const RankTotals& rank) { return rank.train_s; });
+  weigh([](const RankTotals& rank) { return rank.stall_s + rank.gc_s; });
+  for (const std::string& name : phases) {
+    weigh([&](const RankTotals& rank) { return phase_time(rank, name); });
+  }
+  std::vector<const RankTotals*> ranks;
+  ranks.reserve(all.size());
+  for (const RankTotals& rank : all) ranks.push_back(&rank);
+  std::ranges::stable_sort(ranks, std::greater(), [&](const RankTotals* rank) {
+    const bool blamed = std::ranges::any_of(
+        report.findings, [&](const Finding& finding) { return finding.rank == rank->rank; });
+    return std::pair(blamed, oddness[rank - all.data()]);
+  });
+  ranks.resize(std::min(ranks.size(), most));
+  std::ranges::sort(ranks, {}, &RankTotals::rank);
+  return ranks;
+}
+
+}  // namespace
+
+std::string headline(const Report& report) {
+  const RunData& run = report.run;
+  return joined({counted(run.steps, "step"), run.ranks > 1 ? counted(run.ranks, "rank") : "",
+                 run.attempts > 1 ? counted(run.attempts, "attempt") : "",
+                 run.wall ? report.state : run.source},
+                ", ");
+}
+
+std::vector<SummaryRow> summary_rows(const Report& report) {
+  const RunData& run = report.run;
+  std::vector<SummaryRow> all;
+  if (const auto& times = report.step_s) {
+    all.push_back({"Step time", fmt::format("mean {}, p50 {}, p90 {}, p99 {}, max {}",
+                                            human_duration(times->mean), human_duration(times->p50),
+                                            human_duration(times->p90), human_duration(times->p99),
+                                            human_duration(times->max))});
+  }
+  all.push_back({"Throughput", joined({amount_of(run.tokens_per_s, "tokens/s"),
+                                       amount_of(run.samples_per_s, "samples/s"),
+                                       run.mfu ? "MFU " + percent(*run.mfu) : ""},
+                                      ", ")});
+  all.push_back({"Totals", joined({amount_of(run.totals.tokens.known(), "tokens"),
+                                   amount_of(run.totals.samples.known(), "samples"),
+                                   amount_of(run.totals.bytes.known(), "bytes"),
+                                   amount_of(run.totals.known_flops(), "FLOPs")},
+                                  ", ")});
+  all.push_back({"Curves", curve_ends(run)});
+  std::erase_if(all, [](const SummaryRow& fact) { return fact.text.empty(); });
+  return all;
+}
+
+std::vector<std::vector<std::string>> rank_table(const Report& report, std::size_t most) {
+  const std::vector<std::string> phases = longest_phases(report.run);
+  std::vector<std::vector<std::string>> rows = {
+      {"rank", "host", "steps", report.run.by_step.unit, "step", "data wait", "stall", "gc"}};
+  for (const std::string& name : phases) rows[0].push_back(clipped(name, 16));
+  for (const RankTotals* rank : notable_ranks(report, phases, most)) {
+    const auto per_step = [&](double time_s, bool known) {
+      if (!known || rank->timed_steps == 0) return std::string();
+      return human_duration(time_s / static_cast<double>(rank->timed_steps));
+    };
+    const auto count = (report.run.by_step.unit == "tokens" ? rank->tokens : rank->samples).known();
+    rows.push_back(
+        {std::to_string(rank->rank), clipped(rank->host, 16), std::to_string(rank->steps),
+         count ? human_count(static_cast<double>(*count)) : "", per_step(rank->train_s, true),
+         per_step(rank->wait_s.value_or(0), rank->wait_s.has_value()),
+         per_step(rank->stall_s, rank->wait_s.has_value()), per_step(rank->gc_s, rank->gc_s > 0)});
+    for (const std::string& name : phases) {
+      rows.back().push_back(per_step(phase_time(*rank, name), rank->phase_s.contains(name)));
+    }
+  }
+  for (auto column = std::ssize(rows[0]) - 1; column > 0; --column) {
+    const auto empty = [&](const auto& row) { return row[column].empty(); };
+    if (!std::all_of(rows.begin() + 1, rows.end(), empty)) continue;
+    for (auto& row : rows) row.erase(row.begin() + column);
+  }
+  return rows;
+}
+
+}  // namespace stepwatch::detail

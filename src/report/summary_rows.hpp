@@ -1,0 +1,20 @@
+// The parts of a report that its text and its page show alike.
+#pragma once
+
+#include "report/report.hpp"
+
+namespace stepwatch::detail {
+
+struct SummaryRow {
+  std::string label;
+  std::string text;
+};
+
+/// "200 steps, 4 ranks, finished".
+std::string headline(const Report& report);
+/// Step time, throughput, totals and where the curves end.
+std::vector<SummaryRow> summary_rows(const Report& report);
+/// A header and a row for each rank, or for the `most` that are blamed or differ most.
+std::vector<std::vector<std::string>> rank_table(const Report& report, std::size_t most);
+
+}  // namespace stepwatch::detail

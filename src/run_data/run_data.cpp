@@ -1,0 +1,65 @@
+#include "run_data/run_data.hpp"
+
+#include <algorithm>
+
+#include "support/text.hpp"
+
+namespace stepwatch::detail {
+
+double WallTime::total() const {
+  double sum = 0;
+  for (const auto& [name, time_s] : parts()) sum += time_s;
+  return sum;
+}
+
+void WallTime::add(const WallTime& more, double weight) {
+  for (const auto part : {&WallTime::step, &WallTime::data, &WallTime::warmup, &WallTime::lost,
+                          &WallTime::down, &WallTime::other}) {
+    this->*part += more.*part * weight;
+  }
+  for (const auto& [name, time_s] : more.pauses) pauses[name] += time_s * weight;
+}
+
+std::vector<std::pair<std::string, double>> WallTime::parts() const {
+  std::vector<std::pair<std::string, double>> parts = {
+      {"step", step}, {"data", data}, {"warmup", warmup}, {"eval", 0}, {"checkpoint", 0}};
+  for (const auto& [name, time_s] : pauses) {
+    if (name == "eval" || name == "checkpoint") {
+      parts[name == "eval" ? 3 : 4].second = time_s;
+      continue;
+    }
+    bool taken = name.starts_with("phase/");
+    for (const char* word : {"total", "step", "data", "warmup", "lost", "down", "other"}) {
+      taken |= name == word;
+    }
+    parts.emplace_back(taken ? "phase/" + name : name, time_s);
+  }
+  parts.insert(parts.end(), {{"lost", lost}, {"down", down}, {"other", other}});
+  return parts;
+}
+
+void Nonfinite::add(const Nonfinite& more) {
+  if (more.count == 0) return;
+  const Nonfinite before = *this;
+  if (count == 0 || more.first_step < first_step) {
+    *this = more;
+  } else if (more.first_step == first_step && more.first_rank != first_rank) {
+    ranks_at_first += more.ranks_at_first;
+  }
+  count = before.count + more.count;
+  last_step = std::max(before.last_step, more.last_step);
+}
+
+std::vector<std::string> RunData::curves_named(std::string_view word) const {
+  std::vector<std::string> names;
+  for (const auto& [name, series] : curves) {
+    const bool named =
+        word.empty() || (contains_any(name, {word}) && !contains_any(name, {"scal"}));
+    if (named && !series.values.empty()) names.push_back(name);
+  }
+  std::ranges::stable_sort(names, std::greater(),
+                           [&](const std::string& name) { return curves.at(name).values.size(); });
+  return names;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,133 @@
+// What is known of a run, in the one form that every analysis and every view reads.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "metrics/work.hpp"
+#include "run_data/ending.hpp"
+#include "run_data/step_table.hpp"
+#include "stepwatch/load.hpp"
+
+namespace stepwatch::detail {
+
+/// The name under which a pausing phase's time is summed.
+inline std::string pause_class(const std::string& phase) {
+  return phase.starts_with("eval/") ? "eval" : phase;
+}
+
+/// Seconds by class. Each instant is in exactly one.
+struct WallTime {
+  double step = 0;
+  double data = 0;
+  double warmup = 0;
+  double lost = 0;
+  double down = 0;
+  double other = 0;
+  std::map<std::string, double> pauses{};  ///< By `pause_class`.
+
+  double total() const;
+  void add(const WallTime& more, double weight);
+  /// Every class by its public name, in the order in which it is shown.
+  std::vector<std::pair<std::string, double>> parts() const;
+};
+
+/// What one pausing phase cost the job: the time of the rank that spent most in it.
+struct PauseCost {
+  double time_s = 0;
+  std::optional<int> rank{};  ///< Set if the other ranks spent far less.
+};
+
+/// One rank's sums over the steps that stand.
+struct RankTotals {
+  int rank = 0;
+  std::string host{};  ///< Empty if only rank 0's summaries tell of it.
+  std::int64_t steps = 0;
+  std::int64_t last_step = 0;
+  Count tokens{};
+  Count samples{};
+  // These cover the timed steps.
+  std::int64_t timed_steps = 0;
+  double train_s = 0;
+  double pause_s = 0;
+  std::optional<double> wait_s{};  ///< Absent if no fetch was timed.
+  double stall_s = 0;
+  double gc_s = 0;
+  std::map<std::string, double> phase_s{};  ///< Those that do not pause.
+};
+
+/// A stretch in which one rank made no progress.
+struct RecordedHang {
+  std::int64_t attempt = 0;
+  int rank = 0;
+  std::int64_t step = 0;
+  std::string phase{};
+  double begin_unix_s = 0;
+  double length_s = 0;
+  bool on_device = false;
+  bool recovered = false;
+  bool silent = false;  ///< Its journal ends here, while other ranks went on to wait.
+};
+
+struct Nonfinite {
+  std::int64_t count = 0;
+  std::int64_t first_step = 0;
+  int first_rank = 0;
+  int ranks_at_first = 1;  ///< How many had one at `first_step`.
+  std::int64_t last_step = 0;
+  std::string phase{};  ///< Set if the first was in a phase.
+
+  void add(const Nonfinite& more);
+};
+
+/// A foreign log sets `source`, `timing`, `steps`, `last_step`, `by_step.rows` and `curves`, and
+/// `ranks` and `attempts` if it shows them. With no timing, it has no rows.
+struct RunData {
+  std::string path;
+  /// "journal", or the kind of a foreign log.
+  std::string source;
+  /// For a foreign log, a sentence on where its step times come from, and at what resolution.
+  std::string timing;
+  /// Whether steps were timed to completion. If not, a short one may make up for a long one.
+  bool synchronised = false;
+
+  std::int64_t steps = 0;  ///< Timed or not, without those that were superseded.
+  std::int64_t last_step = 0;
+  int ranks = 1;
+  std::int64_t attempts = 1;
+  StepTable by_step;
+  /// A journal gives "loss" and "bpb" for each step, and "<phase>/loss" and "<phase>/bpb".
+  std::map<std::string, Series> curves;
+
+  // Only journals tell the rest.
+
+  /// All ranks by interval, from rank 0's summaries. Empty if every rank's journal is at hand.
+  StepTable by_interval;
+  std::optional<WallTime> wall;  ///< The mean over ranks.
+  std::map<std::string, PauseCost> pauses;
+  Work totals;
+  std::optional<double> tokens_per_s;
+  std::optional<double> samples_per_s;
+  std::optional<double> mfu;
+  std::vector<RankTotals> by_rank;
+  std::vector<RecordedHang> hangs;
+  Nonfinite nonfinite;
+  std::int64_t dropped_steps = 0;
+  /// When the last attempt was last heard of, if it did not close.
+  std::optional<double> open_since_unix_s;
+  Ending ending;  ///< Of the last attempt.
+  bool uses_jax = false;
+
+  /// The curves with `word` in their names, in any case; the longest first. The
+  /// empty word gives all. A loss scale is no loss.
+  std::vector<std::string> curves_named(std::string_view word) const;
+  /// The finest grid that has all ranks.
+  const StepTable& across_ranks() const { return by_interval.rows.empty() ? by_step : by_interval; }
+  /// The finest grid whose rows can have the whole job's tokens.
+  const StepTable& counted() const { return by_step.ranks() >= ranks ? by_step : across_ranks(); }
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,35 @@
+#include "run_data/step_table.hpp"
+
+#include <algorithm>
+
+namespace stepwatch::detail {
+
+const Column* StepTable::find(Column::Kind kind) const {
+  const auto found = std::ranges::find(columns, kind, &Column::kind);
+  return found == columns.end() ? nullptr : &*found;
+}
+
+const Column* StepTable::find_phase(std::string_view name) const {
+  const auto found = std::ranges::find_if(
+      columns, [&](const Column& column) { return column.is_phase() && column.name == name; });
+  return found == columns.end() ? nullptr : &*found;
+}
+
+std::int64_t StepTable::timed_steps() const {
+  std::int64_t steps = 0;
+  for (const Row& row : rows) steps += row.steps;
+  return steps;
+}
+
+double StepTable::train_s() const {
+  double sum = 0;
+  for (const Row& row : rows) sum += row.over_steps(row.time_s);
+  return sum;
+}
+
+int StepTable::ranks() const {
+  return static_cast<int>(
+      std::ranges::count_if(rank_steps, [](const RankSum& steps) { return steps.total > 0; }));
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,125 @@
+#include "sinks/sink_thread.hpp"
+
+#include <algorithm>
+
+namespace stepwatch::detail {
+
+using namespace std::chrono_literals;
+
+template <class Call>
+bool SinkThread::attempt(const char* consequence, Call call) {
+  busy_since_.store(RealClock::now(), std::memory_order_relaxed);
+  const auto failure = failure_of(call);
+  busy_since_.store(RealTime::max(), std::memory_order_relaxed);
+  if (failure && !warned_.exchange(true)) {
+    warn_("sink '" + name_ + "' failed: " + *failure + "; " + consequence);
+  }
+  return !failure;
+}
+
+void SinkThread::run() {
+  constexpr const char* retried = "training goes on, and it will be tried again";
+  std::vector<Input> inputs;
+  std::optional<RunInfo> info;
+  bool open = false;
+  RealClock::duration delay = 0s;
+  RealTime retry_at;
+  for (bool last = false; !last;) {
+    notifier_.wait_for(failing_ ? retry_at - RealClock::now() : RealClock::duration(1h));
+    {
+      const std::lock_guard lock(mutex_);
+      last = stopping_;
+      if (!info) info = info_;
+    }
+    const bool due = last || RealClock::now() >= retry_at;
+    if (!info || (!open && !due)) continue;
+    open = open || attempt(retried, [&] { sink_->open(*info); });
+    if (open) {
+      {
+        const std::lock_guard lock(mutex_);
+        inputs.swap(queue_);
+      }
+      auto* batching = inputs.empty() ? nullptr : dynamic_cast<BatchSink*>(sink_.get());
+      if (batching != nullptr) {
+        batching->around_batch([&] { deliver(inputs); });
+      } else {
+        deliver(inputs);
+      }
+      inputs.clear();
+      if (!due) continue;
+      if (unflushed_ && attempt(retried, [&] { sink_->flush(); })) unflushed_ = false;
+    }
+    failing_ = !open || unflushed_;
+    delay = failing_ ? std::clamp<RealClock::duration>(2 * delay, 100ms, 30s) : 0s;
+    retry_at = RealClock::now() + delay;
+  }
+  if (open) attempt("its last records may be lost", [&] { sink_->close(); });
+  sink_.reset();
+}
+
+void SinkThread::deliver(const std::vector<Input>& inputs) {
+  constexpr const char* counted =
+      "training goes on, and lost records are counted in dropped/global";
+  if (!inputs.empty()) unflushed_ = true;
+  for (const Input& input : inputs) {
+    if (const auto* first = std::get_if<FirstStep>(&input)) {
+      attempt(counted, [&] { sink_->first_step(first->step, first->seconds); });
+    } else if (!attempt(counted, [&] { sink_->write(*std::get<0>(input)); })) {
+      ++dropped_;
+    }
+    --unwritten_;
+  }
+}
+
+void SinkThread::start(const RunInfo& info) {
+  {
+    const std::lock_guard lock(mutex_);
+    info_ = info;
+  }
+  notifier_.notify();
+}
+
+void SinkThread::send(const std::vector<Input>& inputs) {
+  const std::size_t count = std::min(inputs.size(), capacity - unwritten_);
+  {
+    const std::lock_guard lock(mutex_);
+    queue_.insert(queue_.end(), inputs.begin(),
+                  inputs.begin() + static_cast<std::ptrdiff_t>(count));
+    unwritten_ += count;
+  }
+  notifier_.notify();
+  if (count == inputs.size()) return;
+  dropped_ += static_cast<std::int64_t>(inputs.size() - count);
+  if (!warned_.exchange(true)) {
+    warn_("sink '" + name_ +
+          "' cannot keep up; the records that it misses are counted in "
+          "dropped/global and stay in the journal");
+  }
+}
+
+void SinkThread::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  notifier_.notify();
+}
+
+bool SinkThread::stuck() const { return RealClock::now() - timeout_ > busy_since_.load(); }
+
+std::int64_t SinkThread::check() {
+  if (stuck() && !warned_.exchange(true)) {
+    warn_("sink '" + name_ +
+          "' has not answered for timeout_s; training and the other sinks go on");
+  }
+  return dropped_.exchange(0);
+}
+
+bool SinkThread::settled() const { return (unwritten_ == 0 && !unflushed_) || failing_ || stuck(); }
+
+void SinkThread::abandon() {
+  if (unwritten_ == 0 && !unflushed_) return;
+  warn_("sink '" + name_ + "' did not store its last records; they are in the journal");
+}
+
+}  // namespace stepwatch::detail
