@@ -59,17 +59,17 @@ for job in "${installs[@]}"; do wait "$job"; done
 
 for version in "${versions[@]}"; do
   check "Python $version" "$VENV-$version" -k 'not jax' \
-    tests/python/test_{run,process,resume,watch}.py
+    tests/python/run tests/python/*/test_{plain_values,python_sinks,watch}.py
 done
 
 oldest=$VENV-oldest
 install "$oldest" "${versions[0]}" requirements/oldest.txt
 check "the oldest JAX and W&B" "$oldest" -k 'jax or wandb' \
-  tests/python/test_{jax,wandb,ranks,doctor,process}.py
+  tests/python/*/test_{jax,wandb,ranks,doctor,process}.py
 if [[ $with_torch != no ]]; then
   install "$oldest" "${versions[0]}" requirements/oldest-torch.txt
   check "the oldest torch" "$oldest" -k 'torch or tensors' \
-    tests/python/test_{torch,torch_compile,ranks,doctor}.py
+    tests/python/*/test_{torch,torch_compile,ranks,doctor}.py
 fi
 
 ((${#failed[@]} == 0)) || { printf 'Failed: %s\n' "${failed[@]}" && exit 1; }

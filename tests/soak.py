@@ -91,7 +91,7 @@ def main():
         return 1
 
     sys.path.insert(0, os.fspath(Path(__file__).with_name("python")))
-    from exits import exit_with_work_in_flight
+    from helpers.exits import exit_with_work_in_flight
 
     with tempfile.TemporaryDirectory() as root:
         steps, faults = soak(Path(root), args.kills, args.seed)

@@ -7,10 +7,10 @@ from ._core import Phase, peak_flops, transformer_flops_per_token
 from ._core import version as __version__
 from ._exchange import Exchange
 from ._load import load
-from ._run import Run
-from ._sinks import RunInfo, Sink
+from ._run.run import Run
+from ._sinks.sink import RunInfo, Sink
+from ._sinks.wandb import WandbSink
 from ._tokens import bytes_per_token, nats_and_bytes
-from ._wandb import WandbSink
 
 __all__ = [
     "Exchange",

@@ -14,6 +14,11 @@ def print_warning(message: str) -> None:
         sys.stderr.write(f"stepwatch: {text}\n")
 
 
+def first_line(error: BaseException) -> str:
+    """Frameworks follow an error's message with pages of context."""
+    return str(error).partition("\n")[0]
+
+
 def check_handler(on_warning: object) -> None:
     if on_warning is not None and not callable(on_warning):
         raise TypeError(f"on_warning must be a function that takes a message, not {on_warning!r}")

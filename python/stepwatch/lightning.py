@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ._core import Phase
-from ._trainer import TrainerCallback, learning_rate, loss_of
+from ._trainers.callback import TrainerCallback, learning_rate, loss_of
 
 # A trainer accepts only the callbacks of its own package.
 if TYPE_CHECKING or (

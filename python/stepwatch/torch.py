@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ._core import Phase
-from ._run import Run
+from ._run.run import Run
 
 __all__ = ["ForwardTimer", "time_forward"]
 

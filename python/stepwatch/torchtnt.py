@@ -6,7 +6,7 @@ from typing import Any
 from torchtnt.framework.auto_unit import AutoUnit
 from torchtnt.framework.callback import Callback
 
-from ._trainer import TrainerCallback, learning_rate, loss_of
+from ._trainers.callback import TrainerCallback, learning_rate, loss_of
 
 __all__ = ["StepwatchCallback"]
 

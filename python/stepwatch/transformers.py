@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 
-from ._trainer import TrainerCallback, learning_rate, loss_of
+from ._trainers.callback import TrainerCallback, learning_rate, loss_of
 
 __all__ = ["StepwatchCallback"]
 

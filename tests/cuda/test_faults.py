@@ -133,7 +133,7 @@ def test_a_signal_handlers_exit_inside_the_fence_reaches_the_trainer(open_run, w
         pytest.MonkeyPatch.context() as patch,
         pytest.raises(SystemExit, match="pre-empted"),
     ):
-        patch.setattr("stepwatch._gpu.Gpu.current_stream", lambda _: sys.exit("pre-empted"))
+        patch.setattr("stepwatch._values.gpu.Gpu.current_stream", lambda _: sys.exit("pre-empted"))
         next(run.data([1]))
     run.step(loss=torch.ones((), device="cuda"))
     run.close()

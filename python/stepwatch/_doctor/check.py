@@ -10,8 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from .._run import Run
-from .._warnings import print_warning
+from .._run.run import Run
+from .._warnings import first_line, print_warning
 from . import FINE, OFF, STATUS_OFFSET, UNCHECKED
 from .workloads import WORKLOADS, Workload
 
@@ -152,7 +152,7 @@ def check(framework: str) -> int:
             if not found.faults():
                 break
     except Exception as error:
-        cause = str(error).partition("\n")[0] or "it gave no cause; see that it can use its device"
+        cause = first_line(error) or "it gave no cause; see that it can use its device"
         print_warning(f"{framework} could not be checked: {type(error).__name__}: {cause}")
         return UNCHECKED
     print(f"{framework} {work.version}")

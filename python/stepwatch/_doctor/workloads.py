@@ -28,7 +28,7 @@ class TorchWork:
     def __init__(self) -> None:
         import torch
 
-        from .._gpu import has_events
+        from .._values.gpu import has_events
 
         self._torch = torch
         kinds = [k for k in ("cuda", "xpu") if has_events(k) and getattr(torch, k).is_available()]

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
+from .._warnings import first_line
+
 _Result = TypeVar("_Result")
 
 
@@ -49,7 +51,7 @@ class StoreExchange:
             try:
                 return call()
             except Exception as error:
-                self._error = str(error).partition("\n")[0]
+                self._error = first_line(error)
         raise ConnectionError(self._error)
 
     def post(self, message: bytes) -> None:

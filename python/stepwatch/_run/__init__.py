@@ -1,0 +1,1 @@
+"""`Run`: its options, its config, and closing it when the interpreter exits."""

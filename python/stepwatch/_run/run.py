@@ -1,0 +1,213 @@
+"""Run: the options, and everything about a run that is not a native call."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from .. import _core, _exchange
+from .._sinks.bridge import bridge_sinks
+from .._sinks.sink import RunInfo, SinkSpec
+from .._storage import is_url
+from .._values.adapter import Adapter
+from .._warnings import check_handler, never_raising, weakly
+from .config import library_versions, plain_config
+from .exit import close_at_exit, uncaught
+
+if TYPE_CHECKING:
+    from .._storage.spool import Spool
+
+Reduce = Literal["mean", "unweighted", "sum", "min", "max", "last"]
+
+
+class Run(_core.Run):
+    """Records one rank of one attempt in `dir`, a path or an fsspec URL.
+
+        with stepwatch.Run("runs/exp1") as run:
+            for batch in run.data(loader):
+                run.step(loss=train_step(batch), tokens=n, lr=lr)
+
+    A value may be a number, a one-element tensor or array, or a Future; nothing waits for it.
+    These names are built in, and any other is an extra that is averaged like the loss:
+
+        loss, loss_sum        nats: the mean per loss token, or their sum
+        tokens, samples       what was processed, for throughput
+        loss_tokens           the loss's weight; by default tokens, else samples, else 1
+        padded_tokens, flops  what the hardware computed, for MFU
+        bytes, nats           for bits per byte
+        wait                  arrays to wait for; not logged
+
+    Opening `dir` again starts a new attempt: call `load_state_dict` to resume. The options, which
+    docs/python.md has in full:
+
+        log_every, step_time_every   steps to a record, and to a record of step time alone
+        untimed_steps                first steps that are warmup, and enter no rate
+        total_steps                  for progress and time left
+        sinks, all_ranks             where records go, and whether from every rank
+        reduce                       by extra: "mean", "unweighted", "sum", "min", "max" or "last"
+        flops_per_token, peak_flops  for MFU; the peak is one device's
+        devices, device_name         this rank's, if they are not detected
+        rank, world_size, exchange   the job and its transport, if they are not detected
+        counts, model_parallel_size  for ranks that report the same tokens
+        start_step                   steps already done, for a resume without a state
+        hang_after_s, timeout_s      when to warn of a hang; the longest wait for anything
+        config                       hyperparameters to store
+        on_warning                   takes each warning in place of standard error
+        spool_dir                    where a run with a URL is written first
+    """
+
+    _spool: "Spool | None" = None
+
+    @_core.uncompiled
+    def __init__(
+        self,
+        dir: str | os.PathLike[str],
+        *,
+        log_every: int = 10,
+        step_time_every: int | None = None,
+        untimed_steps: int = 1,
+        sinks: Iterable[SinkSpec] = ("console", "jsonl", "tensorboard"),
+        all_ranks: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        exchange: Literal["auto", "torch", "jax", "mpi", "dir"] | _exchange.Exchange = "auto",
+        counts: Literal["rank", "global"] = "rank",
+        model_parallel_size: int = 1,
+        devices: int | None = None,
+        device_name: str | None = None,
+        flops_per_token: float | None = None,
+        peak_flops: float | Literal[False] | None = None,
+        reduce: Mapping[str, Reduce] | None = None,
+        start_step: int = 0,
+        total_steps: int | None = None,
+        hang_after_s: float | Mapping[str, float | None] | None = 600,
+        timeout_s: float = 30,
+        config: object = None,
+        on_warning: Callable[[str], object] | None = None,
+        spool_dir: str | os.PathLike[str] | None = None,
+        _clock: _core.Clock | None = None,
+    ) -> None:
+        if not isinstance(dir, str | os.PathLike):
+            raise TypeError(f"dir must be a path or a URL, not {dir!r}")
+        if peak_flops is True:
+            raise ValueError("peak_flops must be a device's FLOP/s, None to detect it, or False")
+        check_handler(on_warning)
+        warn = self._on_warning = never_raising(on_warning)
+        self._older_errors = {id(sys.exc_info()[1]), id(uncaught())}
+        settings = plain_config(config)
+        place = _exchange.connect(exchange, rank, world_size)
+        spool = None
+        if is_url(dir):
+            from .._storage.spool import Spool
+
+            spool = Spool(str(dir), spool_dir, place.rank, timeout_s, warn)
+            dir = spool.path
+        elif spool_dir is not None:
+            raise ValueError("spool_dir is only for a URL, and dir is a local path")
+        info = RunInfo(
+            dir=os.path.abspath(dir),
+            rank=place.rank,
+            world_size=place.world_size,
+            attempt=0,
+            all_ranks=all_ranks,
+            total_steps=total_steps,
+            config=settings,
+        )
+        self._adapter = Adapter(self, _clock, devices is None, device_name)
+        options = {
+            "dir": dir,
+            "log_every": log_every,
+            "step_time_every": step_time_every,
+            "untimed_steps": untimed_steps,
+            "sinks": bridge_sinks(sinks, info, warn),
+            "all_ranks": all_ranks,
+            "rank": place.rank,
+            "world_size": place.world_size,
+            "exchange": place.exchange,
+            "counts": counts,
+            "model_parallel_size": model_parallel_size,
+            "devices": 1 if devices is None else devices,
+            "device_name": device_name or "",
+            "flops_per_token": flops_per_token,
+            "peak_flops": peak_flops,
+            "reduce": reduce or {},
+            "start_step": start_step,
+            "total_steps": total_steps,
+            "hang_after_s": _hang_limits(hang_after_s),
+            "timeout_s": timeout_s,
+            "config": json.dumps(settings) if settings else "",
+            "versions": library_versions(),
+            # Without a handler, warnings need no GIL: a hang is told even while Python is stuck.
+            "on_warning": weakly(warn) if on_warning else None,
+            "clock": _clock,
+        }
+        if spool:
+            spool.restore(whole=start_step != 0)
+        super().__init__(options, self._adapter)
+        if spool:
+            spool.start()
+            self._spool = spool
+        close_at_exit(self)
+        if place.warning:
+            self._warn(place.warning)
+        self._adapter.look_around()
+
+    @_core.uncompiled
+    def close(self) -> None:
+        """Ends the last interval and stops. Further calls do nothing."""
+        self._end(sys.exc_info()[1])  # Set in a `finally` that an exception passes through.
+
+    def _end(self, error: BaseException | None) -> None:
+        """Only the error's type is kept: its message could hold anything."""
+        clean = id(error) in self._older_errors or isinstance(error, GeneratorExit | StopIteration)
+        if type(error) is SystemExit:
+            clean = error.code in (None, 0)
+        began = time.monotonic()
+        try:
+            self._close("" if error is None or clean else type(error).__name__)
+        finally:
+            if self._spool:
+                self._spool.close(began)
+
+    @_core.uncompiled
+    def flush(self) -> None:
+        """Waits until everything so far has reached the journal, the sinks and a URL's store."""
+        began = time.monotonic()
+        super().flush()
+        if self._spool:
+            self._spool.flush(began)
+
+    @_core.uncompiled
+    def state_dict(self) -> dict[str, Any]:
+        """Totals, histories and the open interval, for a checkpoint. Never a collective."""
+        state = super().state_dict()
+        if self._spool:
+            self._spool.upload_soon()
+        return state
+
+    @_core.uncompiled
+    def __del__(self) -> None:
+        if self._spool:
+            self._end(None)
+
+    @_core.uncompiled
+    def __enter__(self) -> "Run":
+        return self
+
+    @_core.uncompiled
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._end(error)
+
+    def _trainer(self) -> threading.Thread | None:
+        return self._adapter.trainer
+
+
+def _hang_limits(limits: Any) -> object:
+    if limits is None:
+        return {}
+    if not isinstance(limits, Mapping):
+        return {"default": limits}
+    return {"default": 600} | {k: float("inf") if v is None else v for k, v in limits.items()}

@@ -1,0 +1,1 @@
+"""Turns frameworks' tensors, arrays and futures into values that the core can wait for."""
