@@ -20,18 +20,6 @@ namespace {
 
 using namespace nb::literals;
 
-nb::dict load_curves(const std::filesystem::path& path, nb::handle on_warning) {
-  const detail::Warn warn = make_warn(on_warning);
-  std::map<std::string, Series> curves;
-  interpreter_hooks().around_wait([&] { curves = load(path, warn); });
-  nb::dict dict;
-  for (const auto& [key, series] : curves) {
-    const nb::object name = nb::steal(PyUnicode_DecodeUTF8(key.data(), std::ssize(key), "replace"));
-    dict[name] = nb::make_tuple(series.steps, series.values);
-  }
-  return dict;
-}
-
 std::pair<int, int> placement_of(std::optional<int> rank, std::optional<int> world_size) {
   Options options{.rank = rank, .world_size = world_size};
   detail::settle_placement(options);
@@ -85,12 +73,12 @@ NB_MODULE(_core, module) {
   bind_uncompiled(module);
   bind_tokens(module);
   bind_storage(module);
+  bind_reading(module);
   auto run_class = bind_run(module);
   bind_phase(module, run_class);
   bind_data(module, run_class);
   leave_methods_uncompiled(run_class);
   leave_methods_uncompiled(module.attr("Phase"));
-  module.def("load", load_curves, "path"_a, "on_warning"_a.none());
   module.def("placement", placement_of, "rank"_a.none(), "world_size"_a.none());
   module.def("transformer_flops_per_token", transformer_flops_per_token, "parameters"_a, "layers"_a,
              "width"_a, "sequence_length"_a,

@@ -3,7 +3,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "journal/journal.hpp"
+#include "journal/journal_format.hpp"
 #include "run.hpp"
 #include "support/credentials.hpp"
 #include "tensorboard/tfrecord.hpp"

@@ -6,7 +6,7 @@ import typing as _typing
 from ._core import Phase, peak_flops, transformer_flops_per_token
 from ._core import version as __version__
 from ._exchange import Exchange
-from ._load import load
+from ._reading import load, report
 from ._run.run import Run
 from ._sinks.sink import RunInfo, Sink
 from ._sinks.wandb import WandbSink
@@ -24,6 +24,7 @@ __all__ = [
     "load",
     "nats_and_bytes",
     "peak_flops",
+    "report",
     "transformer_flops_per_token",
 ]
 

@@ -38,8 +38,7 @@ void export_lines(const ExportArguments& arguments, const ReadOptions& reading,
 }  // namespace
 
 int run_report(const ReportArguments& arguments, const ReadOptions& reading, const Output& output) {
-  const Now now = current_time();  // Before the reading, which can take long.
-  Report report = make_report(read_run(arguments.path, reading), now);
+  Report report = read_report(arguments.path, reading, current_time());
   const std::string text =
       arguments.json ? report_json(report) : report_text(report, output.screen);
   if (!arguments.html.empty()) {

@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/standard_output.hpp"
+#include "journal/run_directory.hpp"
 #include "report/status_text.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
@@ -77,8 +78,16 @@ class FullScreen {
 int run_watch(const std::string& path, const Output& output) {
   const File must_exist(path, File::Mode::read);
   std::string notice;
-  LiveRun live(path, [&](std::string_view message) { notice = message; });
-  RunStatus run = live.update();
+  if (!is_run_directory(path))
+    throw ReadError(path + ": there is no stepwatch run here; watch follows only journals");
+  RunDataReader reader(path, [&](std::string_view message) { notice = message; }, true);
+  const auto look = [&] {
+    reader.update();
+    return live_status(reader);
+  };
+  reader.update();
+  reader.wait_for_heartbeats(current_time());
+  RunStatus run = look();
   const auto frame = [&] {
     return status_lines(run, path, notice, current_time(), current_screen());
   };
@@ -93,14 +102,14 @@ int run_watch(const std::string& path, const Output& output) {
   if (terminal && !run.finished) {
     // A run that has gone quiet may be resumed, so the view stays.
     const FullScreen screen;
-    for (; !run.finished && stop_asked == 0; run = live.update()) {
+    for (; !run.finished && stop_asked == 0; run = look()) {
       FullScreen::draw(frame());
       signals.sleep(500);
       if (suspension_asked != 0) FullScreen::suspend();
       suspension_asked = 0;
     }
   }
-  for (; !terminal && is_alive(run, current_time()) && stop_asked == 0; run = live.update()) {
+  for (; !terminal && is_alive(run, current_time()) && stop_asked == 0; run = look()) {
     print_frame();
     signals.sleep(1000);
   }

@@ -24,7 +24,7 @@ struct Stretch {
   std::size_t first = 0;
   std::size_t last = 0;
 
-  std::span<const Row> rows() const { return std::span(table->rows).subspan(first, last - first); }
+  RowSpan rows() const { return RowSpan(table->rows).subspan(first, last - first); }
   std::int64_t steps() const {
     std::int64_t count = 0;
     for (const Row& row : rows()) count += row.steps;
@@ -57,7 +57,7 @@ std::pair<Stretch, Stretch> stretches_of(const StepTable& base, const StepTable&
 
 struct Batches {
   Batches(const Stretch& stretch, std::size_t count) : steps(count), time_s(count), work(count) {
-    const std::span<const Row> rows = stretch.rows();
+    const RowSpan rows = stretch.rows();
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const std::size_t batch = i * count / rows.size();
       steps[batch] += rows[i].over_steps(1);
@@ -71,8 +71,8 @@ struct Batches {
         breaks.push_back(levels[i].first * count / rows.size());
     }
     // The errors of the steps in between cancel, since each ends where the next begins.
-    for (const Row* end : {&rows.front(), &rows.back()}) {
-      uncertainty_s += end->over_steps(end->uncertainty_s) / 2;
+    for (const Row& end : {rows.front(), rows.back()}) {
+      uncertainty_s += end.over_steps(end.uncertainty_s) / 2;
     }
     has_work = std::ranges::count_if(rows, [](const Row& row) { return row.batch > 0; }) * 10 >=
                std::ssize(rows) * 9;

@@ -84,8 +84,8 @@ std::optional<int> leading_rank(const StepTable& table, const Column& column,
                                 std::span<const std::size_t> rows, double amount) {
   std::vector<double> leads(table.rank_steps.size());
   for (const std::size_t i : rows) {
-    const Row& row = table.rows[i];
-    const Spread& spread = column.rows[i];
+    const Row row = table.rows[i];
+    const Spread spread = column.rows[i];
     if (spread.rank < 0 || row.ranks < 2 || (column.kind == Column::Kind::own && row.paused))
       continue;
     leads[spread.rank] += row.over_steps(spread.top - spread.second);

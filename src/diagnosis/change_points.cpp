@@ -15,7 +15,7 @@ constexpr std::size_t most_cuts = 24;
 constexpr double least_z_value = 5;
 
 // Blocks are long enough to bound the work, and to make the timer's resolution unimportant.
-std::size_t rows_per_block(std::span<const Row> rows) {
+std::size_t rows_per_block(RowSpan rows) {
   double time_s = 0;
   double uncertainty_s = 0;
   for (const Row& row : rows) {
@@ -27,7 +27,7 @@ std::size_t rows_per_block(std::span<const Row> rows) {
 }
 
 // The logarithm of each block's time, with spikes pulled back to their neighbours.
-std::vector<double> block_values(std::span<const Row> rows, std::size_t block) {
+std::vector<double> block_values(RowSpan rows, std::size_t block) {
   std::vector<double> values;
   for (std::size_t first = 0; first + block <= rows.size(); first += block) {
     double sum_s = 0;
@@ -135,8 +135,7 @@ class Segmentation {
 };
 
 // The row within `reach` of the edge between two levels that divides them best.
-std::size_t exact_edge(std::span<const Row> rows, const Level& before, const Level& after,
-                       std::size_t reach) {
+std::size_t exact_edge(RowSpan rows, const Level& before, const Level& after, std::size_t reach) {
   const double middle_s = (before.time_s + after.time_s) / 2;
   const double half_s = (after.time_s - before.time_s) / 2;
   std::pair<double, std::size_t> best{0, after.first - reach};
@@ -151,7 +150,7 @@ std::size_t exact_edge(std::span<const Row> rows, const Level& before, const Lev
 
 }  // namespace
 
-std::vector<Level> find_levels(std::span<const Row> rows) {
+std::vector<Level> find_levels(RowSpan rows) {
   const std::size_t block = rows_per_block(rows);
   if (rows.size() < block) return {};
   const Segmentation segments(block_values(rows, block));

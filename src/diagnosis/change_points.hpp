@@ -18,6 +18,6 @@ struct Level {
 };
 
 /// Covers all rows, with changes only where drifting noise cannot account for them.
-std::vector<Level> find_levels(std::span<const Row> rows);
+std::vector<Level> find_levels(RowSpan rows);
 
 }  // namespace stepwatch::detail

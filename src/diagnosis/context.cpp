@@ -4,19 +4,14 @@
 
 #include "metrics/statistics.hpp"
 #include "support/formatting.hpp"
+#include "support/parallel.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-void lower(Spread& spread, double amount) {
-  spread.top = std::max(spread.top - static_cast<float>(amount), 0.0F);
-  spread.second = std::min(spread.second, spread.top);
-  spread.mean = std::min(spread.mean, spread.top);
-}
-
 // With timers that were not synchronised, the host runs ahead and then blocks. The short steps
 // beside a long one give back what they can of its excess.
-void even_out(std::vector<Row>& rows) {
+void even_out(Rows& rows) {
   constexpr std::size_t reach = 64;
   std::vector<double> usual(rows.size());
   for (std::size_t first = 0; first < rows.size(); first += reach / 8) {
@@ -34,8 +29,8 @@ void even_out(std::vector<Row>& rows) {
       for (std::size_t j = i + direction; j < rows.size() && excess_s(i) > 0; j += direction) {
         if (rows[j].time_s > 0.95 * usual[j]) break;
         const double moved_s = std::min(excess_s(i), -excess_s(j));
-        rows[i].time_s -= moved_s / static_cast<double>(rows[i].steps);
-        rows[j].time_s += moved_s / static_cast<double>(rows[j].steps);
+        rows.set_time(i, rows[i].time_s - moved_s / static_cast<double>(rows[i].steps));
+        rows.set_time(j, rows[j].time_s + moved_s / static_cast<double>(rows[j].steps));
       }
     }
   }
@@ -88,17 +83,17 @@ void UnexplainedTime::explain(std::size_t row, double time_s) {
     carried_s = std::clamp(carried_s, 0.0, std::max(time_s, 0.0));
     shorten(row + 1, carried_s);
   }
-  rows[row].time_s += carried_s;
+  if (carried_s > 0) rows.set_time(row, rows[row].time_s + carried_s);
   shorten(row, time_s);
 }
 
 void UnexplainedTime::shorten(std::size_t row, double time_s) {
   if (time_s <= 0) return;
-  rows[row].time_s = std::max(rows[row].time_s - time_s, 0.0);
+  rows.set_time(row, std::max(rows[row].time_s - time_s, 0.0));
   for (std::size_t i = 0; i < columns.size(); ++i) {
     if (!columns[i].is_phase() && columns[i].kind != Column::Kind::own) continue;
-    Spread& spread = columns[i].rows[row];
-    lower(spread, std::clamp<double>(spread.top - usual_[i], 0, time_s));
+    Spreads& spreads = columns[i].rows;
+    spreads.lower(row, std::clamp<double>(spreads[row].top - usual_[i], 0, time_s));
   }
 }
 
@@ -132,22 +127,34 @@ std::string DiagnosisContext::share_of(double cost_s) const {
 void DiagnosisContext::explain(UnexplainedTime& unexplained, std::size_t row, double time_s) {
   unexplained.explain(row, time_s);
   if (!intervals_) return;
-  const Row& explained = unexplained.rows[row];
+  const Row explained = unexplained.rows[row];
   if (&unexplained != &steps) return explain_longest_steps(explained, time_s);
   const auto [first, last] = intervals_->rows_of(explained.step, explained.step);
   if (first == last) return;
   intervals_->explain(first, time_s / static_cast<double>(intervals_->rows[first].steps));
 }
 
+void DiagnosisContext::explain_rows(UnexplainedTime& unexplained, std::span<const double> times_s) {
+  const std::size_t blocks = (times_s.size() + packed_block_size - 1) / packed_block_size;
+  // With several ranks, explaining one row may change the next.
+  const bool apart = !intervals_ && unexplained.ranks() <= 1;
+  parallel_for(blocks, apart ? threads_for(blocks) : 1, [&](std::size_t block) {
+    const std::size_t last = std::min((block + 1) * packed_block_size, times_s.size());
+    for (std::size_t i = block * packed_block_size; i < last; ++i) {
+      if (times_s[i] > 0) explain(unexplained, i, times_s[i] / unexplained.rows[i].over_steps(1));
+    }
+  });
+}
+
 void DiagnosisContext::clear(UnexplainedTime& unexplained, Column& column, std::size_t row,
                              double time_s) {
   if (time_s <= 0) return;
-  lower(column.rows[row], time_s);
+  column.rows.lower(row, time_s);
   if (!intervals_ || &unexplained != &steps) return;
   const auto [first, last] = intervals_->rows_of(steps.rows[row].step, steps.rows[row].step);
   for (Column& other : intervals_->columns) {
     if (first == last || other.kind != column.kind || other.name != column.name) continue;
-    lower(other.rows[first], time_s / static_cast<double>(intervals_->rows[first].steps));
+    other.rows.lower(first, time_s / static_cast<double>(intervals_->rows[first].steps));
   }
 }
 

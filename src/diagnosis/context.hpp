@@ -64,6 +64,8 @@ class DiagnosisContext {
 
   /// Explains seconds per step of a row, here and in the other evidence.
   void explain(UnexplainedTime& unexplained, std::size_t row, double time_s);
+  /// The same for every row, with the seconds of all its steps.
+  void explain_rows(UnexplainedTime& unexplained, std::span<const double> times_s);
   /// Takes seconds per step from one column only, here and in the other evidence.
   void clear(UnexplainedTime& unexplained, Column& column, std::size_t row, double time_s);
 

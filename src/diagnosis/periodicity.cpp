@@ -1,12 +1,14 @@
 #include "diagnosis/periodicity.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <set>
 #include <unordered_map>
 
 #include "metrics/statistics.hpp"
+#include "support/parallel.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -20,24 +22,23 @@ constexpr std::size_t screened_rows = 2048;
 // Takes from each value the mean of the middle half of its block, which follows drifts and shifts.
 void remove_level(std::span<double> values) {
   constexpr std::size_t block = 48;
-  std::vector<double> part;
-  for (std::size_t first = 0; first < values.size();) {
-    const std::size_t left = values.size() - first;
-    const auto here = values.subspan(first, left < 2 * block ? left : block);
-    part.assign(here.begin(), here.end());
+  constexpr std::size_t blocks_worth_a_thread = 1024;
+  const std::size_t blocks = std::max<std::size_t>(values.size() / block, 1);
+  parallel_for(blocks, threads_for(blocks / blocks_worth_a_thread), [&](std::size_t i) {
+    const auto here = values.subspan(i * block, i + 1 < blocks ? block : std::dynamic_extent);
+    std::array<double, 2 * block> copy;
+    const auto part = std::span(copy.begin(), std::ranges::copy(here, copy.begin()).out);
     const auto low = part.begin() + std::ssize(part) / 4;
     const auto high = part.end() - std::ssize(part) / 4;
     std::nth_element(part.begin(), low, part.end());
     std::nth_element(low, high - 1, part.end());
     const double level = sum_of({low, high}) / static_cast<double>(high - low);
     for (double& value : here) value -= level;
-    first += here.size();
-  }
+  });
 }
 
 // Every short period, and the commonest distances between the highest values.
-std::set<std::int64_t> likely_periods(std::span<const Row> rows,
-                                      const std::vector<double>& values) {
+std::set<std::int64_t> likely_periods(RowSpan rows, const std::vector<double>& values) {
   std::set<std::int64_t> periods;
   const std::int64_t stride = rows[rows.size() / 2].steps;
   for (std::int64_t count = 2; count <= short_periods; ++count) periods.insert(count * stride);
@@ -45,11 +46,11 @@ std::set<std::int64_t> likely_periods(std::span<const Row> rows,
       robust_deviation(sample_of(values.size(), [&](auto i) { return values[i]; }));
   for (const double level : {nth_largest(values, fewest_beats - 1) / 2, 3 * noise}) {
     std::map<std::int64_t, int> gaps;
-    const Row* before = nullptr;
+    std::optional<std::int64_t> before;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       if (values[i] <= level || (i > 0 && values[i - 1] > level)) continue;
-      if (before != nullptr) ++gaps[rows[i].step - before->step];
-      before = &rows[i];
+      if (before) ++gaps[rows[i].step - *before];
+      before = rows[i].step;
     }
     std::erase_if(gaps, [&](const auto& gap) { return gap.first <= short_periods * stride; });
     for (int taken = 0; taken < 3 && !gaps.empty(); ++taken) {
@@ -62,8 +63,8 @@ std::set<std::int64_t> likely_periods(std::span<const Row> rows,
   return periods;
 }
 
-std::vector<std::size_t> beats_of(std::span<const Row> rows, std::span<const double> values,
-                                  std::int64_t period, double limit) {
+std::vector<std::size_t> beats_of(RowSpan rows, std::span<const double> values, std::int64_t period,
+                                  double limit) {
   std::vector<std::size_t> beats;
   for (std::size_t first = 0, last = 0; first < rows.size(); first = last) {
     std::unordered_map<std::int64_t, double> sums;
@@ -88,8 +89,8 @@ double surprise_of(double seen, double chance, double count) {
 }
 
 // Counts how many beats, and how many other rows, are past the level halfway between the two.
-Periodicity try_period(std::span<const Row> rows, std::span<const double> values,
-                       std::int64_t period, double limit) {
+Periodicity try_period(RowSpan rows, std::span<const double> values, std::int64_t period,
+                       double limit) {
   Periodicity periodicity{period, beats_of(rows, values, period, limit)};
   if (periodicity.rows.size() < fewest_beats || periodicity.rows.size() * 3 > rows.size() * 2)
     return {};
@@ -128,8 +129,7 @@ Periodicity try_period(std::span<const Row> rows, std::span<const double> values
 
 // A stall once an epoch falls between a log's lines, and one on a timer between steps, so their
 // beats wander. Chance would not space so many so evenly.
-Periodicity wandering_period(std::span<const Row> rows, const std::vector<double>& values,
-                             double level) {
+Periodicity wandering_period(RowSpan rows, const std::vector<double>& values, double level) {
   Periodicity periodicity;
   std::vector<double> gaps;
   for (std::size_t i = 0; i < rows.size(); ++i) {
@@ -150,7 +150,7 @@ Periodicity wandering_period(std::span<const Row> rows, const std::vector<double
   return periodicity;
 }
 
-double total_excess(std::span<const Row> rows, const Periodicity& periodicity) {
+double total_excess(RowSpan rows, const Periodicity& periodicity) {
   double sum = 0;
   for (std::size_t i = 0; i < periodicity.rows.size(); ++i) {
     sum += rows[periodicity.rows[i]].over_steps(periodicity.excess[i]);
@@ -160,7 +160,7 @@ double total_excess(std::span<const Row> rows, const Periodicity& periodicity) {
 
 }  // namespace
 
-std::optional<Periodicity> find_periodicity(std::span<const Row> rows, std::vector<double> values,
+std::optional<Periodicity> find_periodicity(RowSpan rows, std::vector<double> values,
                                             double least_sum) {
   if (rows.size() < 2 * fewest_beats) return std::nullopt;
   remove_level(values);

@@ -19,7 +19,7 @@ struct Periodicity {
 
 /// The least likely periodicity in `values`, one for each row, that noise cannot account for and
 /// whose excess adds up to `least_sum`. Each attempt may beat at its own offset.
-std::optional<Periodicity> find_periodicity(std::span<const Row> rows, std::vector<double> values,
+std::optional<Periodicity> find_periodicity(RowSpan rows, std::vector<double> values,
                                             double least_sum);
 
 }  // namespace stepwatch::detail

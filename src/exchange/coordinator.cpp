@@ -194,19 +194,25 @@ bool Coordinator::try_answer(const Topic& topic, Gathering& gathering, RealTime 
     if (found == Standing::ended) ended.push_back(&*members_[rank].latest.final_totals);
     if (found == Standing::absent || found == Standing::awaited) missing.push_back(rank);
   }
-  const Group group{ranks, ended, missing.empty()};
+  const bool interval = topic.kind == Summary::Kind::interval;
+  const std::int64_t index = interval ? topic.position : topic.position / job_.log_every;
+  const Group group{ranks, ended, missing.empty(), pause_before_ns(index),
+                    pause_before_ns(index) - pause_before_ns(index - 1)};
   CoordinatorMessage::Answer answer{topic, {}};
   if (topic.kind == Summary::Kind::partial) {
     answer.data = encode(
         ranks.empty() ? Resume::unknown(topic.position) : resume_from(group, job_, base_), names_);
   } else {
-    const Record record = global_record(group, job_, base_, names_);
+    const JobSums all = job_sums(group, job_, base_);
+    if (interval && all.paused_ns > 0)
+      pause_through_ns_[index] = group.earlier_pause_ns + all.paused_ns;
+    const Record record = global_record(group, all, job_, names_);
     answer.data = encode(record);
     answer.blank = topic.kind == Summary::Kind::phase &&
                    std::ranges::all_of(ranks, [](const Summary* rank) { return rank->steps == 0; });
     if (!answer.blank) tell_missing(missing, record.step);
   }
-  if (topic.kind == Summary::Kind::interval) {
+  if (interval) {
     for (const int rank : missing)
       members_[rank].missing = members_[rank].next_interval <= topic.position;
     next_interval_ = topic.position + 1;
@@ -217,6 +223,11 @@ bool Coordinator::try_answer(const Topic& topic, Gathering& gathering, RealTime 
   posted_.push_back({std::move(answer), now});
   changed_ = true;
   return true;
+}
+
+std::int64_t Coordinator::pause_before_ns(std::int64_t interval) const {
+  const auto next = pause_through_ns_.lower_bound(interval);
+  return next == pause_through_ns_.begin() ? 0 : std::prev(next)->second;
 }
 
 void Coordinator::tell_missing(const std::vector<int>& ranks, std::int64_t step) {
@@ -289,6 +300,8 @@ void Coordinator::settle(RealTime now, bool final) {
       (interval ? interval_waits : phase_waits) = true;
     }
   }
+  while (pause_through_ns_.size() > max_remembered_topics)
+    pause_through_ns_.erase(pause_through_ns_.begin());
   while (answered_.size() > max_remembered_topics) {
     answered_.erase(std::ranges::min_element(answered_, {}, &Topic::position));
   }

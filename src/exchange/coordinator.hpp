@@ -48,7 +48,7 @@ class Coordinator {
  private:
   struct Member {
     std::optional<std::int64_t> newcomer;  // A nonce to welcome.
-    ParticipantMessage latest;             // The latest, without its summaries.
+    ParticipantMessage latest;             // Without its summaries.
     bool joined = false;
     bool excluded = false;  // Its options differ.
     bool missing = false;   // It timed out, and is not waited for until it sends again.
@@ -79,6 +79,7 @@ class Coordinator {
   bool excused(const Topic& topic, const Gathering& gathering, RealTime now) const;
   bool overdue(const Topic& topic, const Gathering& gathering, RealTime now) const;
   bool try_answer(const Topic& topic, Gathering& gathering, RealTime now, bool final);
+  std::int64_t pause_before_ns(std::int64_t interval) const;
   void tell_missing(const std::vector<int>& ranks, std::int64_t step);
   void tell_findings(const Gathering& gathering);
   void retire_answers(RealTime now);
@@ -92,6 +93,8 @@ class Coordinator {
   std::map<Topic, Gathering> gatherings_;
   std::int64_t next_interval_ = 0;  // All before this one have been answered.
   std::set<Topic> answered_;        // The latest phases and states.
+  // The job's pauses up to the end of each of the latest intervals that had any, by its index.
+  std::map<std::int64_t, std::int64_t> pause_through_ns_;
   std::deque<Posted> posted_;
   CoordinatorMessage message_;  // Without its answers.
   bool changed_ = true;

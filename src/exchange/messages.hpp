@@ -16,7 +16,7 @@
 
 namespace stepwatch::detail {
 
-inline constexpr Format message_format{"SWX", 1, "stepwatch message"};
+inline constexpr Format message_format{"SWX", layout_version, "stepwatch message"};
 
 /// Names an interval, a phase's record or a state across ranks.
 struct Topic {
@@ -81,7 +81,7 @@ struct CoordinatorMessage {
   };
 
   Job job;
-  std::int64_t id = 0;
+  std::int64_t id = 0;  ///< The attempt's; see Header::attempt_id.
   std::int64_t attempt = 0;
   std::vector<std::int64_t> welcome;  ///< Nonces.
   std::int64_t first_answer = 0;      ///< Answers are numbered from 0.

@@ -67,7 +67,7 @@ bool Participant::join(const CoordinatorMessage& message) {
   }
   message_.coordinator_id = message.id;
   news_ = true;
-  listener_.on_joined(message.attempt);
+  listener_.on_joined(message.attempt, message.id);
   if (cause) {
     cut_off_ = true;
     listener_.on_warning("rank " + std::to_string(message_.rank) + " has " + *cause +

@@ -15,7 +15,7 @@ class Participant {
    public:
     virtual ~Listener() = default;
     virtual void on_warning(const std::string& message) = 0;
-    virtual void on_joined(std::int64_t attempt) = 0;
+    virtual void on_joined(std::int64_t attempt, std::int64_t attempt_id) = 0;
     /// A record of the job, with this rank's /local keys. A `blank` one is not to be logged.
     virtual void on_job_record(Record record, std::int64_t ticket, bool blank) = 0;
     /// The job's encoded Resume at a step.

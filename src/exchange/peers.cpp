@@ -18,7 +18,7 @@ Peers::Peers(const Setup& setup, std::shared_ptr<ExchangeThread> exchange_thread
       listener_(participant_listener),
       participant_(setup.job, setup.rank, random_id(), setup.timeout, names, participant_listener) {
   if (setup.rank == 0)
-    coordinator_.emplace(setup.job, setup.attempt, random_id(), setup.timeout,
+    coordinator_.emplace(setup.job, setup.attempt, setup.attempt_id, setup.timeout,
                          coordinator_listener);
 }
 
@@ -47,6 +47,7 @@ void Peers::pass(bool waiting) {
 void Peers::read(std::string_view bytes, RealTime now) {
   try {
     const std::string_view data = open_frame(bytes, message_format);
+    if (frame_version(bytes) < message_format.version) return;  // Left by an earlier release.
     if (!coordinator_) {
       participant_.receive(decode_coordinator_message(data));
     } else if (const ParticipantMessage message = decode_participant_message(data);

@@ -12,7 +12,8 @@ class Peers {
   struct Setup {
     Job job;
     int rank = 0;
-    std::int64_t attempt = 0;  ///< Rank 0's.
+    std::int64_t attempt = 0;  ///< Rank 0 alone knows these two.
+    std::int64_t attempt_id = 0;
     RealClock::duration timeout{};
     bool has_sinks = false;
   };

@@ -2,36 +2,31 @@
 
 #include <algorithm>
 
-#include "journal/replay.hpp"
-#include "run_data/playback.hpp"
+#include "journal/run_reader.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-// A value that has the name of one of the line's own keys goes under "value/".
-void put_named(ExportRow& line, const std::string& name, Number value) {
+// A value that has the name of one of the row's own keys goes under "value/".
+void put_named(ExportRow& row, const std::string& name, Number value) {
   const bool taken = name == "step" || name == "rank" || name.starts_with("value/");
-  line.push_back({taken ? "value/" + name : name, value});
+  row.push_back({taken ? "value/" + name : name, value});
 }
 
-class StepRows final : Timeline::Listener {
+class StepRows final : public RankReader {
  public:
-  StepRows(const JournalFile& file, StepRange range, const Warn& warn, const TakeRow& take)
-      : attempt_(file.header.attempt.value_or(0)),
-        range_(range),
-        take_(take),
-        playback_(file.path, warn, Playback::Extras::sums, *this) {}
-
-  void read() { playback_.finish(); }
+  StepRows(const Attempt& attempt, const JournalFile& file, StepRange range, const TakeRow& take)
+      : RankReader(attempt, file, Extras::sum), range_(range), take_(take) {}
 
  private:
   void on_step(const Step& step) override {
-    if (!range_.contains(step.number) || step.kind == Step::Kind::dropped) return;
-    line_.clear();
+    if (!stands(step.number) || !range_.contains(step.number) || step.kind == Step::Kind::dropped)
+      return;
+    row_.clear();
     put("step", step.number);
-    put("rank", std::int64_t{playback_.header().setup.rank});
-    put("attempt", attempt_);
-    put("time", playback_.unix_s(step.end_ns));
+    put("rank", std::int64_t{rank()});
+    put("attempt", attempt().number);
+    put("time", unix_s(step.end_ns));
     put_times(step);
     put("loss", step.sums.mean_loss());
     put("bpb", step.sums.bits_per_byte());
@@ -41,9 +36,9 @@ class StepRows final : Timeline::Listener {
     put("flops", step.sums.work.known_flops());
     if (step.sums.nonfinite > 0) put("nonfinite", step.sums.nonfinite);
     for (const Reduced& extra : step.sums.extras) {
-      put_named(line_, playback_.names().keys.text(extra.key), extra.value());
+      put_named(row_, names().keys.text(extra.key), extra.value());
     }
-    take_(line_);
+    take_(row_);
   }
 
   void put_times(const Step& step) {
@@ -59,21 +54,19 @@ class StepRows final : Timeline::Listener {
     for (const PhaseTime& time : step.phases)
       add_phase_time(phases_, {time.name, false, time.time_ns});
     for (const PhaseTime& time : phases_) {
-      put("phase_s/" + playback_.names().phases.text(time.name), seconds(time.time_ns));
+      put("phase_s/" + names().phases.text(time.name), seconds(time.time_ns));
     }
   }
 
-  void put(std::string name, Number value) { line_.push_back({std::move(name), value}); }
+  void put(std::string name, Number value) { row_.push_back({std::move(name), value}); }
   template <class T>
   void put(std::string name, const std::optional<T>& value) {
     if (value) put(std::move(name), *value);
   }
 
-  std::int64_t attempt_;
   StepRange range_;
   const TakeRow& take_;
-  Playback playback_;
-  ExportRow line_;
+  ExportRow row_;
   std::vector<PhaseTime> phases_;
 };
 
@@ -81,18 +74,14 @@ class StepRows final : Timeline::Listener {
 
 void read_step_rows(const std::filesystem::path& dir, StepRange range, const Warn& warn,
                     const TakeRow& take) {
-  const std::vector<Attempt> attempts = list_attempts(dir, warn);
-  const std::vector<std::int64_t> limits = superseded_from(attempts);
-  for (std::size_t i = 0; i < attempts.size(); ++i) {
-    const std::vector<JournalFile>& journals = attempts[i].journals;
-    if (warn && std::ssize(journals) < journals.front().header.setup.job.world_size) {
+  read_journals(dir, warn, [&](const Attempt& attempt, const JournalFile& file) {
+    if (warn && &file == attempt.journals.data() && attempt.in_history &&
+        !attempt.has_all_journals()) {
       warn(dir.string() +
            ": some ranks' journals are not here; --records has the whole job's figures");
     }
-    for (const JournalFile& file : journals) {
-      StepRows(file, {range.first, std::min(range.last, limits[i] - 1)}, warn, take).read();
-    }
-  }
+    return std::make_shared<StepRows>(attempt, file, range, take);
+  });
 }
 
 void read_curve_rows(const std::map<std::string, Series>& curves, StepRange range,
@@ -110,16 +99,16 @@ void read_curve_rows(const std::map<std::string, Series>& curves, StepRange rang
   };
   for (const auto& [name, series] : curves) wait({&name, &series, 0});
 
-  ExportRow line;
+  ExportRow row;
   while (!waiting.empty()) {
     auto due = waiting.extract(waiting.begin());
     std::ranges::sort(due.mapped(), {}, [](const Cursor& cursor) -> auto& { return *cursor.name; });
-    line = {{"step", due.key()}};
+    row = {{"step", due.key()}};
     for (const auto& [name, series, index] : due.mapped()) {
-      put_named(line, *name, series->values[index]);
+      put_named(row, *name, series->values[index]);
       wait({name, series, index + 1});
     }
-    if (range.contains(due.key())) take(line);
+    if (range.contains(due.key())) take(row);
   }
 }
 

@@ -1,4 +1,4 @@
-// A run as lines of named numbers, for export.
+// A run as rows of named numbers, for export.
 #pragma once
 
 #include <functional>
@@ -22,11 +22,11 @@ struct StepRange {
 using ExportRow = std::vector<Record::Field>;
 using TakeRow = std::function<void(const ExportRow&)>;
 
-/// A line for each step that stands and each rank that has a journal: by attempt, rank and step.
+/// A row for each step that stands and each rank that has a journal: by attempt, rank and step.
 void read_step_rows(const std::filesystem::path& dir, StepRange range, const Warn& warn,
                     const TakeRow& take);
 
-/// A line for each step at which any curve has a point, and more if one has several there.
+/// A row for each step at which any curve has a point, and more if one has several there.
 void read_curve_rows(const std::map<std::string, Series>& curves, StepRange range,
                      const TakeRow& take);
 

@@ -38,17 +38,17 @@ void append_csv_number(std::string& out, const Number& number) {
 void write_csv(const RowSource& source, const Write& write) {
   Stream out{write, "step"};
   std::unordered_map<std::string, std::size_t> columns = {{"step", 0}};
-  source([&](const ExportRow& line) {
-    for (const auto& [key, value] : line) {
+  source([&](const ExportRow& row) {
+    for (const auto& [key, value] : row) {
       if (columns.try_emplace(key, columns.size()).second) out.text += ',' + csv_text(key);
     }
   });
   out.text += '\n';
 
   std::vector<const Number*> cells(columns.size());
-  source([&](const ExportRow& line) {
+  source([&](const ExportRow& row) {
     std::ranges::fill(cells, nullptr);
-    for (const auto& [key, value] : line) {
+    for (const auto& [key, value] : row) {
       // A live run may have gained a key since the header was written.
       if (const auto found = columns.find(key); found != columns.end())
         cells[found->second] = &value;
@@ -65,10 +65,10 @@ void write_csv(const RowSource& source, const Write& write) {
 
 void write_json_lines(const RowSource& source, const Write& write) {
   Stream out{write};
-  source([&](const ExportRow& line) {
+  source([&](const ExportRow& row) {
     JsonWriter json(out.text);
     json.object([&] {
-      for (const Record::Field& field : line) {
+      for (const Record::Field& field : row) {
         std::visit([&](auto number) { json.field(field.key, number); }, field.value);
       }
     });

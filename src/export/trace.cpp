@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "journal/replay.hpp"
-#include "run_data/playback.hpp"
+#include "journal/run_reader.hpp"
 #include "support/json_writer.hpp"
 
 namespace stepwatch::detail {
@@ -84,36 +83,38 @@ class TraceWriter {
   std::int64_t last_thread_ = max_world_size;  // Apart from the processes' ids.
 };
 
-class RankTrace final : Timeline::Listener {
+class RankTrace final : public RankReader {
  public:
-  RankTrace(const JournalFile& file, std::int64_t origin_unix_ns, StepRange range, const Warn& warn,
-            TraceWriter& trace)
-      : rank_(file.header.setup.rank),
-        offset_ns_(file.header.setup.start_unix_ns - origin_unix_ns),
+  RankTrace(const Attempt& attempt, const JournalFile& file, std::int64_t origin_unix_ns,
+            StepRange range, TraceWriter& trace)
+      : RankReader(attempt, file, Extras::skip),
+        origin_unix_ns_(origin_unix_ns),
         range_(range),
-        trace_(trace),
-        playback_(file.path, warn, Playback::Extras::skip, *this) {}
-
-  void read() { playback_.finish(); }
+        trace_(trace) {}
 
  private:
   void add(std::string_view track, std::string_view name, std::int64_t step, std::int64_t end_ns,
            std::int64_t length_ns, const ValueSums* sums = nullptr) {
-    if (!range_.contains(step)) return;
+    // The clock's correction jitters, which would make neighbouring slices overlap.
+    constexpr std::int64_t least_correction_ns = 100'000;
+    const std::int64_t offset_ns = unix_ns(0) - origin_unix_ns_;
+    if (!offset_ns_ || std::abs(seconds(offset_ns - *offset_ns_)) >= seconds(least_correction_ns))
+      offset_ns_ = offset_ns;
+    if (!stands(step) || !range_.contains(step)) return;
     trace_.add(
-        {rank_, track, name, step, offset_ns_ + end_ns - length_ns, offset_ns_ + end_ns, sums});
+        {rank(), track, name, step, *offset_ns_ + end_ns - length_ns, *offset_ns_ + end_ns, sums});
   }
 
   void on_step(const Step& step) override {
-    constexpr std::array<std::string_view, 4> names = {"step", "warmup", "step of unknown length",
+    constexpr std::array<std::string_view, 4> kinds = {"step", "warmup", "step of unknown length",
                                                        "dropped steps"};
-    add("steps", names.at(static_cast<std::size_t>(step.kind)), step.number, step.end_ns,
+    add("steps", kinds.at(static_cast<std::size_t>(step.kind)), step.number, step.end_ns,
         step.time_ns, &step.sums);
   }
 
   // A pause follows its step. Anything else is part of the next one.
   void on_phase(const Span& span) override {
-    const std::string& name = playback_.names().phases.text(span.name);
+    const std::string& name = names().phases.text(span.name);
     add(name, name, span.pause || span.in_pause ? span.step : span.step + 1, span.end_ns,
         span.end_ns - span.begin_ns, span.sums);
   }
@@ -121,38 +122,30 @@ class RankTrace final : Timeline::Listener {
   void on_event(const Event& event) override {
     if (event.kind == Event::Kind::gc || event.kind == Event::Kind::compile) {
       const std::string_view name = event.kind == Event::Kind::gc ? "gc" : "compile";
-      add(name, name, playback_.timeline().last_step() + 1, event.time_ns, event.number);
-    } else if (event.kind == Event::Kind::hang && event.integer(HangKey::rank) == rank_) {
+      add(name, name, timeline().last_step() + 1, event.time_ns, event.number);
+    } else if (event.kind == Event::Kind::hang && event.integer(HangKey::rank) == rank()) {
       add("hang", "hang", event.number, event.time_ns, event.integer(HangKey::idle_ns).value_or(0));
     }
   }
 
-  int rank_;
-  std::int64_t offset_ns_;
+  std::int64_t origin_unix_ns_;
+  std::optional<std::int64_t> offset_ns_;
   StepRange range_;
   TraceWriter& trace_;
-  Playback playback_;
 };
 
 }  // namespace
 
 void write_journal_trace(const std::filesystem::path& dir, StepRange range, const Warn& warn,
                          const Write& write) {
-  const std::vector<Attempt> attempts = list_attempts(dir, warn);
-  const std::vector<std::int64_t> limits = superseded_from(attempts);
-  std::int64_t origin_unix_ns = std::numeric_limits<std::int64_t>::max();
-  for (const Attempt& attempt : attempts) {
-    for (const JournalFile& file : attempt.journals) {
-      origin_unix_ns = std::min(origin_unix_ns, file.header.setup.start_unix_ns);
-    }
-  }
   TraceWriter trace(write);
-  for (std::size_t i = 0; i < attempts.size(); ++i) {
-    const StepRange kept{range.first, std::min(range.last, limits[i] - 1)};
-    for (const JournalFile& file : attempts[i].journals) {
-      RankTrace(file, origin_unix_ns, kept, warn, trace).read();
-    }
-  }
+  std::optional<std::int64_t> origin_unix_ns;
+  read_journals(dir, warn, [&](const Attempt& attempt, const JournalFile& file) {
+    const auto start_of = [](const JournalFile& each) { return each.header.setup.start_unix_ns; };
+    if (!origin_unix_ns)
+      origin_unix_ns = start_of(*std::ranges::min_element(attempt.journals, {}, start_of));
+    return std::make_shared<RankTrace>(attempt, file, *origin_unix_ns, range, trace);
+  });
   trace.finish();
 }
 

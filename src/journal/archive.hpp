@@ -13,6 +13,7 @@
 #include <variant>
 
 #include "journal/bytes.hpp"
+#include "journal/frame.hpp"
 #include "metrics/sum.hpp"
 #include "metrics/vocabulary.hpp"
 
@@ -26,6 +27,7 @@ concept Mapping = requires { typename T::mapped_type; };
 class Encoder {
  public:
   static constexpr bool reads = false;
+  static constexpr int version = layout_version;
 
   Encoder(std::string& out, const Vocabulary* names) : out_(out), names_(names) {}
 
@@ -76,7 +78,10 @@ class Decoder {
  public:
   static constexpr bool reads = true;
 
-  Decoder(std::string_view bytes, Vocabulary* names) : in_(bytes), names_(names) {}
+  Decoder(std::string_view bytes, Vocabulary* names, int written_as = layout_version)
+      : version(written_as), in_(bytes), names_(names) {}
+
+  const int version;
 
   void operator()(auto&... members) { (get(members), ...); }
   template <class Enum>
@@ -152,9 +157,9 @@ std::string encode_fields(const T& value, const Vocabulary* names = nullptr) {
 }
 
 template <class T>
-T decode_fields(std::string_view bytes, Vocabulary* names = nullptr) {
+T decode_fields(std::string_view bytes, Vocabulary* names = nullptr, int version = layout_version) {
   T value{};
-  Decoder decoder(bytes, names);
+  Decoder decoder(bytes, names, version);
   decoder(value);
   decoder.finish();
   return value;

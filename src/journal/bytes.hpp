@@ -71,7 +71,7 @@ class ByteReader {
   }
   std::string_view text() { return take(length()); }
 
-  [[noreturn]] static void fail(const char* cause) { throw ReadError(cause); }
+  [[noreturn, gnu::noinline]] static void fail(const char* cause) { throw ReadError(cause); }
 
  private:
   std::string_view take(std::size_t size) {

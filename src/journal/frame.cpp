@@ -15,7 +15,7 @@ std::uint32_t word_at(std::string_view bytes, std::size_t offset) {
 
 void refuse_newer(std::string_view bytes, const Format& format) {
   if (bytes.size() >= 4 && bytes.starts_with(format.magic)) {
-    check_version(static_cast<std::uint8_t>(bytes[3]), format);
+    check_version(frame_version(bytes), format);
   }
 }
 
@@ -74,12 +74,13 @@ ByteSource memory_source(std::string_view bytes) {
 }
 
 std::optional<FrameReader::Frame> FrameReader::next() {
-  if (offset_ == 0) refuse_newer(peek(0, 4), format_);
   std::uint64_t at = offset_;
   for (;;) {
     std::string_view bytes = peek(at, frame_header_bytes);
     if (bytes.size() < frame_header_bytes) {
       tail_bytes_ = at + bytes.size() - offset_;
+      // No frame is sound, and a later version may have frames of another shape.
+      if (offset_ == 0) refuse_newer(peek(0, 4), format_);
       // Read the tail afresh next time: on NFS, zeros there can turn into data.
       buffer_.clear();
       return std::nullopt;
@@ -88,7 +89,7 @@ std::optional<FrameReader::Frame> FrameReader::next() {
       bytes = peek(at, *size);
       if (bytes.size() >= *size && has_sound_data(bytes.substr(0, *size))) {
         const Frame frame{bytes.substr(frame_header_bytes, *size - frame_header_bytes), at,
-                          at - offset_};
+                          at - offset_, frame_version(bytes)};
         offset_ = at + *size;
         return frame;
       }

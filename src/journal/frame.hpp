@@ -16,6 +16,10 @@
 
 namespace stepwatch::detail {
 
+/// What this release writes. The journal, the state and the ranks' messages hold the same sums, so
+/// they share a version.
+inline constexpr std::uint8_t layout_version = 2;
+
 struct Format {
   std::string_view magic;  ///< Three bytes.
   std::uint8_t version;    ///< The newest that this release reads, and the one that it writes.
@@ -32,6 +36,9 @@ void append_frame(std::string& out, const Format& format, std::string_view data)
 /// The data of `bytes`, which must be exactly one sound frame. Throws ReadError.
 std::string_view open_frame(std::string_view bytes, const Format& format);
 
+/// The format version of a sound frame.
+inline int frame_version(std::string_view frame) { return static_cast<std::uint8_t>(frame[3]); }
+
 /// Fills a buffer from an offset on, and returns how much there was.
 using ByteSource = std::function<std::size_t(std::uint64_t offset, std::span<char> buffer)>;
 
@@ -47,6 +54,7 @@ class FrameReader {
     std::string_view data;  ///< Valid until the next call.
     std::uint64_t offset;
     std::uint64_t skipped_bytes;  ///< Of damage just before it.
+    int version;
   };
 
   FrameReader(ByteSource source, const Format& format, std::uint64_t offset = 0)
@@ -58,6 +66,8 @@ class FrameReader {
   std::uint64_t offset() const { return offset_; }
   /// How many bytes follow that, once `next` has found no more.
   std::uint64_t tail_bytes() const { return tail_bytes_; }
+  /// Frees the bytes that were read ahead. The last frame's data ends with them.
+  void release() { std::string().swap(buffer_); }
   const ByteSource& source() const { return source_; }
 
  private:

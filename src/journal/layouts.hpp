@@ -44,6 +44,11 @@ void fields(auto& archive, PhaseTime& time) {
   archive(time.pause, time.time_ns);
 }
 
+void fields(auto& archive, StepPause& pause) {
+  archive.phase(pause.phase);
+  archive(pause.step, pause.time_ns, pause.begin_ns);
+}
+
 void fields(auto& archive, Totals& totals) {
   archive(totals.work, totals.wall_ns, totals.pause_ns);
 }
@@ -54,15 +59,22 @@ void fields(auto& archive, Summary& summary) {
           summary.train_ns, summary.devices);
   if (summary.kind == Summary::Kind::phase) return archive.phase(summary.phase);
   archive(summary.dropped, summary.gapped, summary.totals, summary.timed_steps, summary.timed_work,
-          summary.pause_ns, summary.prior_pause_ns, summary.worst_ns, summary.wait_ns,
-          summary.stall_ns, summary.warmup_ns, summary.gc_ns, summary.compile_ns, summary.phases,
-          summary.peak_flops);
+          summary.pause_ns);
+  if (archive.version >= 2) {
+    archive(summary.pauses, summary.shortest_ns);
+  } else {
+    std::int64_t prior_pause_ns = 0;  // No formula needs it.
+    archive(prior_pause_ns);
+  }
+  archive(summary.worst_ns, summary.wait_ns, summary.stall_ns, summary.warmup_ns, summary.gc_ns,
+          summary.compile_ns, summary.phases, summary.peak_flops);
   for (auto& size : summary.memory_bytes) archive(size);
 }
 
 template <class Archive>
 void fields(Archive& archive, Resume& resume) {
   archive(resume.step, resume.work, resume.train_ns, resume.open_steps, resume.open);
+  if (archive.version >= 2) archive(resume.origin);
   if constexpr (Archive::reads) Archive::require(resume.step >= 0 && resume.open_steps >= 0);
 }
 

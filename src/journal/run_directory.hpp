@@ -1,29 +1,20 @@
-// The journals of a run directory, sorted into attempts.
+// Where a run directory keeps its journals.
 #pragma once
 
 #include <filesystem>
 #include <vector>
 
-#include "journal/journal.hpp"
+#include "journal/journal_format.hpp"
 
 namespace stepwatch::detail {
 
-struct JournalFile {
-  std::filesystem::path path;
-  Header header;
-};
-
-struct Attempt {
-  std::int64_t number = 0;
-  std::vector<JournalFile> journals;  ///< By rank; at least one. Some ranks may be missing.
-};
+/// In the order of their names.
+std::vector<std::filesystem::path> journal_paths(const std::filesystem::path& dir);
 
 /// Whether `dir` has any journal.
-bool is_run_directory(const std::filesystem::path& dir);
-
-/// The attempts in order. A journal without a sound header is warned of and passed over, unless
-/// none has one. Throws ReadError for that, and for a newer version.
-std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn& warn);
+inline bool is_run_directory(const std::filesystem::path& dir) {
+  return !journal_paths(dir).empty();
+}
 
 /// One more than the highest attempt in the names of rank 0's journals, and at least their count.
 std::int64_t next_attempt(const std::filesystem::path& dir);

@@ -47,9 +47,9 @@ State encode_state(const SavedState& state) {
   return {state_format.version, state.resume.step, to_base64(frame)};
 }
 
-SavedState decode_state_data(std::string_view data) {
+SavedState decode_state_data(std::string_view data, int version) {
   SavedState state;
-  Decoder decoder(data, &state.names);
+  Decoder decoder(data, &state.names, version);
   decoder(state.resume, state.histories);
   decoder.finish();
   return state;
@@ -60,7 +60,8 @@ SavedState decode_state(const State& state) {
     check_version(state.version, state_format);
     if (state.version < 1) throw ReadError("its version is " + std::to_string(state.version));
     const std::string frame = from_base64(state.data);
-    SavedState saved = decode_state_data(open_frame(frame, state_format));
+    const std::string_view data = open_frame(frame, state_format);
+    SavedState saved = decode_state_data(data, frame_version(frame));
     if (saved.resume.step != state.step) {
       throw ReadError("its step is " + std::to_string(state.step) + " but its data is of step " +
                       std::to_string(saved.resume.step));

@@ -8,7 +8,7 @@
 
 namespace stepwatch::detail {
 
-inline constexpr Format state_format{"SWS", 1, "stepwatch state"};
+inline constexpr Format state_format{"SWS", layout_version, "stepwatch state"};
 
 struct SavedState {
   Resume resume{};
@@ -22,6 +22,6 @@ State encode_state(const SavedState& state);
 SavedState decode_state(const State& state);
 
 /// What is inside the frame. Throws ReadError.
-SavedState decode_state_data(std::string_view data);
+SavedState decode_state_data(std::string_view data, int version);
 
 }  // namespace stepwatch::detail

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "journal/frame.hpp"
 #include "metrics/summary.hpp"
 
 namespace stepwatch::detail {
@@ -14,8 +15,8 @@ std::string encode(const Resume& resume, const Vocabulary& names);
 std::string encode(const Totals& totals);
 std::string encode(const Record& record);
 
-Summary decode_summary(std::string_view bytes, Vocabulary& names);
-Resume decode_resume(std::string_view bytes, Vocabulary& names);
+Summary decode_summary(std::string_view bytes, Vocabulary& names, int version = layout_version);
+Resume decode_resume(std::string_view bytes, Vocabulary& names, int version = layout_version);
 Totals decode_totals(std::string_view bytes);
 Record decode_record(std::string_view bytes);
 

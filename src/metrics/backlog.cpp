@@ -4,7 +4,7 @@
 
 namespace stepwatch::detail {
 
-void Backlog::push(const Event& event) {
+[[gnu::noinline]] void Backlog::push(const Event& event) {
   if (size_ == ring_.size()) {
     std::rotate(ring_.begin(), ring_.begin() + static_cast<std::ptrdiff_t>(first_), ring_.end());
     first_ = 0;

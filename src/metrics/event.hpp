@@ -62,32 +62,55 @@ inline constexpr std::uint8_t step_slot = 255;
 /// The id of the phase "data".
 inline constexpr std::uint32_t data_phase = 0;
 
-/// The numbers of kinds and item keys are part of the journal's format.
+/// The numbers of kinds and item keys are part of the journal's format: never change or reuse one.
 struct Event {
   enum class Kind : std::uint8_t {
-    begin = 1,  ///< Phase `name` opens in `slot`. flag: it pauses.
-    end,        ///< The phase in `slot` ends. number: its ticket, or 0 for no record. flag: fenced.
-    add,        ///< Values of the phase in `slot`, or of the step.
-    step,       ///< Values, then step `number` ends.
-    fence,      ///< One pending item that marks the end of the device's queued work.
-    ready,      ///< Pending item `number` became ready; items: ReadyKey. flag: it was given up on.
-    log,        ///< Plain values at step `number`.
-    gc,         ///< A collection of `number` ns ended. flag: it is the sum of many short ones.
-    compile,    ///< A compilation of `number` ns ended.
-    gap,        ///< Events up to step `number` were lost; items: GapKey. flag: to damage.
-    settings,   ///< items: SettingKey. text: the device's name.
-    memory,     ///< items: MemoryKey.
-    dropped,    ///< Sinks lost `number` records.
-    heartbeat,  ///< number: how far, in ns, Unix time has drifted from the attempt's clock.
-    totals,     ///< text: the encoded Totals as of step `number`, to heal a damaged journal.
-    restore,    ///< The attempt goes on after step `number`. text: the encoded Resume.
-    hang,       ///< No progress in step `number`; items: HangKey. text: the phase, or "".
-    recover,    ///< Progress again; items: HangKey.
-    summary,    ///< text: an encoded Summary of any rank. In rank 0's journal only.
-    record,     ///< text: an encoded Record of several ranks. In rank 0's journal only.
-    close,      ///< The attempt ended. text: the type of the exception that ended it, or "".
-    key_name,   ///< Extra `name` is called `text`, and `number` is its Reduce.
-    phase_name,  ///< Phase `name` is called `text`.
+    /// Phase `name` opens in `slot`. flag: it pauses.
+    begin = 1,
+    /// The phase in `slot` ends. number: its ticket, or 0 for no record. flag: fenced.
+    end = 2,
+    /// Values of the phase in `slot`, or of the step.
+    add = 3,
+    /// Values, then step `number` ends.
+    step = 4,
+    /// One pending item that marks the end of the device's queued work.
+    fence = 5,
+    /// Pending item `number` became ready; items: ReadyKey. flag: it was given up on.
+    ready = 6,
+    /// Plain values at step `number`.
+    log = 7,
+    /// A collection of `number` ns ended. flag: it is the sum of many short ones.
+    gc = 8,
+    /// A compilation of `number` ns ended.
+    compile = 9,
+    /// Events up to step `number` were lost; items: GapKey. flag: to damage.
+    gap = 10,
+    /// items: SettingKey. text: the device's name.
+    settings = 11,
+    /// items: MemoryKey.
+    memory = 12,
+    /// Sinks lost `number` records.
+    dropped = 13,
+    /// number: how far, in ns, Unix time has drifted from the attempt's clock.
+    heartbeat = 14,
+    /// text: the encoded Totals as of step `number`, to heal a damaged journal.
+    totals = 15,
+    /// The attempt goes on after step `number`. text: the encoded Resume.
+    restore = 16,
+    /// No progress in step `number`; items: HangKey. text: the phase, or "".
+    hang = 17,
+    /// Progress again; items: HangKey. Only the rank that hung knows the whole `idle_ns`.
+    recover = 18,
+    /// text: an encoded Summary of any rank. In rank 0's journal only.
+    summary = 19,
+    /// text: an encoded Record of several ranks. In rank 0's journal only.
+    record = 20,
+    /// The attempt ended. text: the type of the exception that ended it, or "".
+    close = 21,
+    /// Extra `name` is called `text`, and `number` is its Reduce.
+    key_name = 22,
+    /// Phase `name` is called `text`.
+    phase_name = 23,
   };
 
   Kind kind = Kind::heartbeat;
@@ -116,6 +139,57 @@ struct Event {
     return item->as_double();
   }
 };
+
+/// What each kind of event is made of, and how it is treated.
+struct KindTraits {
+  enum : std::uint16_t {
+    has_slot = 1,
+    has_name = 2,
+    has_number = 4,
+    has_items = 8,
+    has_text = 16,
+    from_host = 32,  ///< The training thread gives it, so it waits for the values before it.
+    progress = 64,   ///< It shows that the rank does not hang.
+    compact = 128,   ///< It comes in every step, so the journal stores it without a length.
+  };
+
+  /// By a kind's number; 0 for a kind that this release does not know.
+  static constexpr auto table = [] {
+    using enum Event::Kind;
+    std::array<std::uint16_t, 128> all{};
+    const auto set = [&](Event::Kind kind, int traits) {
+      all[static_cast<std::size_t>(kind)] = static_cast<std::uint16_t>(traits);
+    };
+    set(begin, has_slot | has_name | from_host | progress | compact);
+    set(end, has_slot | has_number | from_host | progress | compact);
+    set(add, has_slot | has_items | from_host | progress | compact);
+    set(step, has_number | has_items | from_host | progress | compact);
+    set(fence, has_items | from_host | compact);
+    set(ready, has_number | has_items | progress | compact);
+    set(log, has_number | has_items | from_host);
+    set(gc, has_number | from_host);
+    set(compile, has_number | from_host);
+    set(gap, has_number | has_items | from_host | progress);
+    set(settings, has_items | has_text | from_host);
+    set(memory, has_items);
+    set(dropped, has_number);
+    set(heartbeat, has_number);
+    set(totals, has_number | has_text);
+    set(restore, has_number | has_text | from_host | progress);
+    set(hang, has_number | has_items | has_text);
+    set(recover, has_items);
+    set(summary, has_text);
+    set(record, has_text);
+    set(close, has_text | from_host);
+    set(key_name, has_name | has_number | has_text);
+    set(phase_name, has_name | has_number | has_text);
+    return all;
+  }();
+};
+
+constexpr bool has_trait(Event::Kind kind, std::uint16_t trait) {
+  return (KindTraits::table[static_cast<std::size_t>(kind)] & trait) != 0;
+}
 
 struct ReadyKey {
   enum : std::uint32_t { value, uncertainty_ns };

@@ -168,11 +168,10 @@ void put_totals(FieldWriter& out, const JobSums& all) {
 
 }  // namespace
 
-Record global_record(const Group& group, const Job& job, const Resume& base,
+Record global_record(const Group& group, const JobSums& all, const Job& job,
                      const Vocabulary& names) {
   const Summary& first = *group.ranks.front();
   const bool phase = first.kind == Summary::Kind::phase;
-  const JobSums all = job_sums(group, job, base);
   Record record{.kind = phase ? Record::Kind::phase : Record::Kind::interval,
                 .step = all.step,
                 .time = seconds(all.unix_ns),
@@ -205,9 +204,15 @@ Record solo_record(const Summary& summary, const Vocabulary& names, const Job& j
   const Summary* one = &summary;
   const Group group{{&one, 1}};
   if (summary.ordinal > 0 || base.open.extras.empty())
-    return global_record(group, job, base, names);
+    return global_record(group, job_sums(group, job, base), job, names);
   Vocabulary both = names;
-  return global_record(group, job, renamed(base, base_names, both), both);
+  return global_record(group, job_sums(group, job, renamed(base, base_names, both)), job, both);
+}
+
+bool has_all_ranks(const Record& record, const Job& job) {
+  return record.find("ranks") == Number(std::int64_t{job.world_size}) ||
+         record.find("train_s/total") || record.find("tokens_per_s/global") ||
+         record.find("samples_per_s/global");
 }
 
 void add_local_figures(Record& record, const Summary& summary, const Vocabulary& names) {

@@ -8,12 +8,15 @@
 namespace stepwatch::detail {
 
 /// The job's record of an interval or a phase: everything but the /local keys and the attempt.
-Record global_record(const Group& group, const Job& job, const Resume& base,
+Record global_record(const Group& group, const JobSums& all, const Job& job,
                      const Vocabulary& names);
 
 /// The same for a job of one rank, whose base has names of its own.
 Record solo_record(const Summary& summary, const Vocabulary& names, const Job& job,
                    const Resume& base, const Vocabulary& base_names);
+
+/// Whether an interval's record pools every rank that had not closed.
+bool has_all_ranks(const Record& record, const Job& job);
 
 /// Adds the /local keys of one rank of several.
 void add_local_figures(Record& record, const Summary& summary, const Vocabulary& names);

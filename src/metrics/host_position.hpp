@@ -43,6 +43,9 @@ class HostPosition {
     while (!unsummed_.empty() && unsummed_.front().ticket <= ticket) unsummed_.pop_front();
   }
 
+  /// For a reader, which does not ask which phases wait for their values.
+  void forget_ended() { unsummed_.clear(); }
+
   /// The last step called.
   std::int64_t step() const { return step_; }
   bool paused() const { return std::ranges::any_of(open_, &Visit::pause); }

@@ -11,11 +11,11 @@ void add_to(std::optional<std::int64_t>& sum, std::int64_t more) { sum = sum.val
 }  // namespace
 
 IntervalAggregator::IntervalAggregator(const Setup& setup, const Vocabulary& names,
-                                       Listener& listener)
+                                       const Timeline& timeline, Listener& listener)
     : setup_(setup),
       names_(names),
       listener_(listener),
-      timeline_(setup.job.untimed_steps, &names.keys, *this),
+      timeline_(timeline),
       step_history_(&histories_["step"]) {
   open_.rank = setup.rank;
 }
@@ -44,7 +44,6 @@ void IntervalAggregator::on_step(const Step& step) {
   }
   reach(step.number, step.end_ns);
   entered_.clear();
-  last_pause_ns_ = step.pause_ns;
   if (step.kind == Step::Kind::dropped) {
     add_dropped(step);
   } else {
@@ -52,7 +51,7 @@ void IntervalAggregator::on_step(const Step& step) {
   }
   add_fine_time(step);
   if (step.number % setup_.job.log_every == 0) end_interval();
-  listener_.on_step(step);
+  listener_.on_step_summed();
 }
 
 // Numbers given by the user, or a gap, can pass over the step that would have ended an interval.
@@ -80,6 +79,8 @@ void IntervalAggregator::add_step(const Step& step) {
   if (step.kind != Step::Kind::unknown) step_history_->push({step.number, step.time_ns});
   if (step.kind == Step::Kind::warmup) {
     add_to(open_.warmup_ns, step.time_ns);
+    open_.totals.wall_ns += step.head_start_ns;
+    open_.totals.pause_ns += step.head_start_ns;
     return;
   }
   open_.totals.wall_ns += step.time_ns + step.pause_ns;
@@ -88,13 +89,25 @@ void IntervalAggregator::add_step(const Step& step) {
     open_.gapped = true;
     return;
   }
-  ++open_.timed_steps;
+  open_.add_times(step);
   open_.timed_work.add(step.sums.work);
-  open_.train_ns += step.time_ns;
-  open_.pause_ns += step.pause_ns;
-  open_.worst_ns = std::max(open_.worst_ns, step.time_ns);
-  if (open_.wait_ns) *open_.wait_ns += step.wait_ns;
-  open_.stall_ns += step.stall_ns;
+  if (step.pause_ns > 0) add_pauses(step);
+}
+
+void IntervalAggregator::add_pauses(const Step& step) {
+  // Beyond this many, an interval's pauses count as those of one step, so a summary stays small.
+  constexpr std::size_t most_pauses = 1024;
+  for (const StepPause& pause : step.pauses) {
+    const auto overflow =
+        std::span(open_.pauses).subspan(std::min(most_pauses, open_.pauses.size()));
+    const auto same = std::ranges::find(overflow, pause.phase, &StepPause::phase);
+    if (same != overflow.end()) {
+      same->time_ns += pause.time_ns;
+    } else {
+      const std::int64_t number = overflow.empty() ? step.number : overflow[0].step;
+      open_.pauses.emplace_back(pause).step = number;
+    }
+  }
 }
 
 void IntervalAggregator::add_dropped(const Step& step) {
@@ -125,9 +138,9 @@ void IntervalAggregator::end_interval() {
   if (open_.sums.nonfinite == 0) nonfinite_lately_.erase("");
   has_steps_ = false;
   ++open_.ordinal;
-  open_.prior_pause_ns = last_pause_ns_;
+  open_.pauses.clear();
   open_.steps = open_.dropped = open_.timed_steps = 0;
-  open_.train_ns = open_.pause_ns = open_.worst_ns = open_.stall_ns = 0;
+  open_.train_ns = open_.pause_ns = open_.shortest_ns = open_.worst_ns = open_.stall_ns = 0;
   open_.gapped = false;
   open_.sums.clear();
   open_.timed_work = {};

@@ -11,7 +11,7 @@
 
 namespace stepwatch::detail {
 
-class IntervalAggregator final : Timeline::Listener {
+class IntervalAggregator final : public Timeline::Listener {
  public:
   class Listener {
    public:
@@ -19,7 +19,7 @@ class IntervalAggregator final : Timeline::Listener {
     /// Comes before any record of that step. Dropped steps count.
     virtual void on_first_step(std::int64_t /*step*/, double /*seconds*/) {}
     /// A step has been summed, and any interval that it ends has been handed over.
-    virtual void on_step(const Step& /*step*/) {}
+    virtual void on_step_summed() {}
     /// An interval or a phase has ended. `ticket` is the phase's, else 0.
     virtual void on_summary(const Summary& summary, std::int64_t ticket) = 0;
     /// A record of this rank alone: a `log` call or the fine step time. It has no attempt yet.
@@ -34,14 +34,16 @@ class IntervalAggregator final : Timeline::Listener {
     std::int64_t start_unix_ns = 0;
   };
 
-  /// `names` must cover the keys and phases of each event applied.
-  IntervalAggregator(const Setup& setup, const Vocabulary& names, Listener& listener);
+  /// It listens to `timeline`. `names` must cover the keys and phases of each event.
+  IntervalAggregator(const Setup& setup, const Vocabulary& names, const Timeline& timeline,
+                     Listener& listener);
 
-  void apply(const Event& event) { timeline_.apply(event); }
+  void on_step(const Step& step) override;
+  void on_phase(const Span& span) override;
+  void on_event(const Event& event) override;
+
   /// The user has already been told that a value failed.
   void skip_failure_warning() { failure_told_ = true; }
-  Timeline& timeline() { return timeline_; }
-  const Timeline& timeline() const { return timeline_; }
 
   /// The open interval and the totals, as of the last finished step.
   Summary partial() const;
@@ -52,12 +54,9 @@ class IntervalAggregator final : Timeline::Listener {
   void restore(const Histories& earlier);
 
  private:
-  void on_step(const Step& step) override;
-  void on_phase(const Span& span) override;
-  void on_event(const Event& event) override;
-
   void reach(std::int64_t step, std::int64_t time_ns);
   void add_step(const Step& step);
+  void add_pauses(const Step& step);
   void add_dropped(const Step& step);
   void add_fine_time(const Step& step);
   void end_interval();
@@ -68,11 +67,10 @@ class IntervalAggregator final : Timeline::Listener {
   Setup setup_;
   const Vocabulary& names_;
   Listener& listener_;
-  Timeline timeline_;
+  const Timeline& timeline_;
   Summary open_;
   bool has_steps_ = false;  // True once the open interval holds a step, even a dropped one.
   std::int64_t drift_ns_ = 0;
-  std::int64_t last_pause_ns_ = 0;
   Histories histories_;
   std::optional<Histories> own_histories_;  // As they were before the first restore.
   History* step_history_;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+
+#include "metrics/pause.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -16,7 +19,7 @@ class PooledWork {
     const bool same_data = job_.counts == Counts::global;
     for (std::size_t i = 0; i < sums_.size(); ++i) {
       const Count& count = work.*Work::counts[i];
-      sums_[i] = same_data ? std::max<Wide>(sums_[i], count.sum) : sums_[i] + count.sum;
+      sums_[i] = job_.combine<Wide>(sums_[i], count.sum);
       (work_.*Work::counts[i]).add({0, count.given, count.unknown});
     }
     if (!same_data) {
@@ -27,13 +30,10 @@ class PooledWork {
     work_.has_flops |= work.has_flops;
   }
 
-  // Which ranks share their data is not known, so whole groups of them must have reported, or
-  // (for a phase) no more than one group.
   Work result(bool complete) const {
-    const int size = job_.counts == Counts::global ? 1 : job_.model_parallel_size;
-    const int replicas = std::min(size, ranks_);
-    const bool whole_groups = complete && ranks_ % replicas == 0 && job_.world_size % size == 0;
-    if (size > 1 && !whole_groups) return Work::unknown();
+    const bool grouped = job_.counts == Counts::rank && job_.model_parallel_size > 1;
+    const int replicas = job_.replicas(ranks_).value_or(0);
+    if (replicas == 0 || (grouped && !complete)) return Work::unknown();
     Work work = work_;
     for (std::size_t i = 0; i < sums_.size(); ++i) {
       const Wide sum = replicas == 1 ? sums_[i] : (sums_[i] + replicas / 2) / replicas;
@@ -54,35 +54,36 @@ class PooledWork {
   Work work_;
 };
 
-// When one rank pauses just before it ends an interval, the others have already ended theirs, and
-// wait for it in the next one. That wait is taken out of their wall time, as far as they are ahead.
-std::int64_t longest_wall_ns(const Group& group) {
-  const auto wall_ns = [](const Summary* rank) { return rank->train_ns + rank->pause_ns; };
-  const auto start_ns = [&](const Summary* rank) { return rank->totals.wall_ns - wall_ns(rank); };
-  const std::int64_t latest_start_ns = start_ns(std::ranges::max(group.ranks, {}, start_ns));
-  const std::int64_t prior_pause_ns =
-      std::ranges::max(group.ranks, {}, &Summary::prior_pause_ns)->prior_pause_ns;
-  std::int64_t longest_ns = 0;
+std::int64_t training_ns(const Group& group, const JobTime& time, std::int64_t steps) {
+  std::map<std::int64_t, Pause> by_step;
   for (const Summary* rank : group.ranks) {
-    longest_ns = std::max(
-        longest_ns, wall_ns(rank) - std::min(latest_start_ns - start_ns(rank), prior_pause_ns));
+    for (auto next = rank->pauses.begin(); next != rank->pauses.end();) {
+      const std::int64_t step = next->step;
+      Pause own;
+      for (; next != rank->pauses.end() && next->step == step; ++next) own.add(*next);
+      by_step[step].merge(own);
+    }
   }
-  return longest_ns;
+  std::vector<const Pause*> pauses;
+  pauses.reserve(by_step.size());
+  for (const auto& [step, pause] : by_step) pauses.push_back(&pause);
+  return time.train_ns(steps, pauses, steps == 1 ? group.prior_pause_ns : 0);
 }
 
-void pool_totals(JobSums& out, const Group& group, const Job& job, const Resume& base) {
-  PooledWork work(job);
+void add_totals_of_job(JobSums& out, const Group& group, const Job& job, const Resume& base) {
+  std::vector<Work> work;
+  work.reserve(group.ranks.size() + group.ended.size());
   std::int64_t wall_ns = 0;
-  std::int64_t pause_ns = 0;
+  // A rank's own total makes up for intervals that were lost.
+  std::int64_t pause_ns = group.earlier_pause_ns + out.paused_ns;
   const auto add = [&](const Totals& totals) {
-    work.add(totals.work);
+    work.push_back(totals.work);
     wall_ns = std::max(wall_ns, totals.wall_ns);
     pause_ns = std::max(pause_ns, totals.pause_ns);
   };
   for (const Summary* rank : group.ranks) add(rank->totals);
   for (const Totals* totals : group.ended) add(*totals);
-  const bool known = group.complete || job.counts == Counts::global;
-  out.total_work = known ? work.result(true) : Work::unknown();
+  out.total_work = job_work(work, job, group.complete);
   out.total_work.add(base.work);
   if (base.train_ns && group.complete) out.total_train_ns = *base.train_ns + wall_ns - pause_ns;
 }
@@ -93,7 +94,8 @@ JobSums job_sums(const Group& group, const Job& job, const Resume& base) {
   JobSums out;
   PooledWork work(job);
   PooledWork timed_work(job);
-  std::int64_t pause_ns = 0;
+  JobTime time;
+  std::int64_t head_start_ns = 0;
   out.whole = group.complete;
   out.peak_flops = 0;
   for (const Summary* rank : group.ranks) {
@@ -105,15 +107,17 @@ JobSums job_sums(const Group& group, const Job& job, const Resume& base) {
     out.timed_steps = std::max(out.timed_steps, rank->timed_steps);
     out.unix_ns = std::max(out.unix_ns, rank->unix_ns);
     out.dropped += rank->dropped;
-    pause_ns = std::max(pause_ns, rank->pause_ns);
+    time.add(rank->time());
+    head_start_ns = std::max(head_start_ns, rank->head_start_ns());
     out.worst_ns = std::max(out.worst_ns, rank->worst_ns);
     out.devices += rank->devices;
     out.whole &= !rank->gapped;
     if (!rank->peak_flops) out.peak_flops.reset();
     if (out.peak_flops) *out.peak_flops += *rank->peak_flops * static_cast<double>(rank->devices);
   }
-  out.wall_ns = longest_wall_ns(group);
-  out.train_ns = out.wall_ns - pause_ns;
+  out.wall_ns = time.wall_ns();
+  out.train_ns = training_ns(group, time, out.timed_steps);
+  out.paused_ns = out.wall_ns - out.train_ns + head_start_ns;
   out.sums.work = work.result(group.complete);
   out.timed_work = timed_work.result(group.complete);
 
@@ -127,8 +131,15 @@ JobSums job_sums(const Group& group, const Job& job, const Resume& base) {
     out.sums.merge(base.open);
     out.steps += base.open_steps;
   }
-  pool_totals(out, group, job, base);
+  add_totals_of_job(out, group, job, base);
   return out;
+}
+
+Work job_work(std::span<const Work> ranks, const Job& job, bool complete) {
+  if (!complete && job.counts == Counts::rank) return Work::unknown();
+  PooledWork work(job);
+  for (const Work& rank : ranks) work.add(rank);
+  return work.result(true);
 }
 
 Resume renamed(Resume resume, const Vocabulary& from, Vocabulary& to) {

@@ -13,6 +13,8 @@ struct Group {
   std::span<const Summary* const> ranks;   ///< In rank order; at least one.
   std::span<const Totals* const> ended{};  ///< Of the ranks that closed before it.
   bool complete = true;                    ///< No rank that should have reported is missing.
+  std::int64_t earlier_pause_ns = 0;       ///< The job's pauses in the attempt's earlier intervals.
+  std::int64_t prior_pause_ns = 0;         ///< Those in the last of them.
 };
 
 struct JobSums {
@@ -24,8 +26,9 @@ struct JobSums {
   std::int64_t timed_steps = 0;
   std::int64_t unix_ns = 0;
   std::int64_t dropped = 0;
-  std::int64_t wall_ns = 0;   ///< The longest rank's.
-  std::int64_t train_ns = 0;  ///< That, less the largest pause: one rank's pause stops them all.
+  std::int64_t wall_ns = 0;  ///< See JobTime.
+  std::int64_t train_ns = 0;
+  std::int64_t paused_ns = 0;  ///< What the ranks' clocks have gained, other than training time.
   std::int64_t worst_ns = 0;
   std::int64_t devices = 0;
   std::optional<double> peak_flops;  ///< Of all devices together.
@@ -35,6 +38,9 @@ struct JobSums {
 };
 
 JobSums job_sums(const Group& group, const Job& job, const Resume& base);
+
+/// The work of these ranks, with data that several report counted once. `complete`: they are all.
+Work job_work(std::span<const Work> ranks, const Job& job, bool complete);
 
 /// `resume` with its extras numbered as in `to`, which gains the names that it lacks.
 Resume renamed(Resume resume, const Vocabulary& from, Vocabulary& to);

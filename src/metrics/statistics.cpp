@@ -28,17 +28,16 @@ double robust_deviation(std::vector<double> values) {
   return 1.4826 * median(std::move(values));
 }
 
-double nth_largest(std::vector<double> values, std::size_t above) {
+double nth_largest(std::span<const double> values, std::size_t above) {
   if (values.empty()) return 0;
-  const auto nth = values.begin() + static_cast<std::ptrdiff_t>(std::min(above, values.size() - 1));
-  std::partial_sort(values.begin(), nth + 1, values.end(), std::greater());
-  return *nth;
+  std::vector<double> largest(std::min(above + 1, values.size()));
+  std::partial_sort_copy(values.begin(), values.end(), largest.begin(), largest.end(),
+                         std::greater());
+  return largest.back();
 }
 
-std::vector<double> without_peaks(std::vector<double> values, std::size_t most) {
-  const double limit = nth_largest(values, std::min(most, values.size() / 4));
-  for (double& value : values) value = std::min(value, limit);
-  return values;
+double level_below_peaks(std::span<const double> values, std::size_t most) {
+  return nth_largest(values, std::min(most, values.size() / 4));
 }
 
 double sum_of(std::span<const double> values) {

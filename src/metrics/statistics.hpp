@@ -16,10 +16,10 @@ double quantile(std::vector<double> values, double fraction);
 /// The standard deviation of normal values with the same median absolute deviation.
 double robust_deviation(std::vector<double> values);
 /// The value that `above` others exceed or equal, or the least.
-double nth_largest(std::vector<double> values, std::size_t above);
-/// The values cut down to the largest that remains when a few are set aside: `most`, or a quarter
-/// of them if that is fewer. What is left of a sum does not rest on those few.
-std::vector<double> without_peaks(std::vector<double> values, std::size_t most);
+double nth_largest(std::span<const double> values, std::size_t above);
+/// The largest value that remains when a few are set aside: `most`, or a quarter of them if that is
+/// fewer. A sum of the values cut down to it does not rest on those few.
+double level_below_peaks(std::span<const double> values, std::size_t most);
 double sum_of(std::span<const double> values);
 
 /// `value(i)` for every i below `count`, or for `enough_values` of them in no regular pattern.

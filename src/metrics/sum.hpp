@@ -12,6 +12,10 @@ class Sum {
 
   /// Knuth's two-sum: `low_` collects exactly what each addition rounds away.
   void add(double term) {
+    if (high_ == 0) {  // As for most steps' values, and nothing is rounded.
+      high_ = term;
+      return;
+    }
     const double total = high_ + term;
     const double taken = total - high_;
     low_ += (high_ - (total - taken)) + (term - taken);

@@ -1,11 +1,13 @@
 // What one rank knows of an interval or a phase: sums and counts, with nothing divided yet.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "metrics/job_time.hpp"
 #include "metrics/timeline.hpp"
 
 namespace stepwatch::detail {
@@ -42,7 +44,8 @@ struct Summary {
   Work timed_work;
   std::int64_t train_ns = 0;
   std::int64_t pause_ns = 0;
-  std::int64_t prior_pause_ns = 0;  ///< In the last step before this interval.
+  std::vector<StepPause> pauses;  ///< By step. They add up to `pause_ns`.
+  std::int64_t shortest_ns = 0;
   std::int64_t worst_ns = 0;
   std::optional<std::int64_t> wait_ns;  ///< Absent until the first fetch.
   std::int64_t stall_ns = 0;
@@ -54,6 +57,23 @@ struct Summary {
   std::array<std::optional<std::int64_t>, MemoryKey::count> memory_bytes;
   std::int64_t devices = 1;
   std::optional<double> peak_flops;
+
+  /// Adds the times of a timed step, but not its `pauses`.
+  void add_times(const Step& timed) {
+    shortest_ns = timed_steps++ == 0 ? timed.time_ns : std::min(shortest_ns, timed.time_ns);
+    worst_ns = std::max(worst_ns, timed.time_ns);
+    train_ns += timed.time_ns;
+    pause_ns += timed.pause_ns;
+    if (wait_ns || timed.fetches > 0) wait_ns = wait_ns.value_or(0) + timed.wait_ns;
+    stall_ns += timed.stall_ns;
+  }
+  /// As in Step, if the warmup ended in this interval.
+  std::int64_t head_start_ns() const { return warmup_ns ? totals.pause_ns - pause_ns : 0; }
+  /// A phase has no totals, so its clock starts where it does.
+  RankTime time() const {
+    return {std::max(totals.wall_ns, train_ns + pause_ns), train_ns, pause_ns, shortest_ns,
+            worst_ns};
+  }
 };
 
 /// The whole job as of a step: what an attempt that goes on from there starts with.
@@ -63,6 +83,8 @@ struct Resume {
   std::optional<std::int64_t> train_ns = 0;
   std::int64_t open_steps = 0;
   ValueSums open;  ///< Of the interval that had not ended, with replicas counted once.
+  /// The id of the attempt that did `step`, where it is known.
+  std::optional<std::int64_t> origin{};
 
   /// A resume of which only the step is known.
   static Resume unknown(std::int64_t step) { return {step, Work::unknown(), std::nullopt, 0, {}}; }
@@ -78,6 +100,20 @@ struct Job {
   std::int64_t log_every = 10;
   std::int64_t untimed_steps = 1;
 
+  bool operator==(const Job&) const = default;
+
+  /// Two ranks' counts together: their sum, unless each is already the whole job's.
+  template <class Number>
+  Number combine(Number count, Number other) const {
+    return counts == Counts::global ? std::max(count, other) : count + other;
+  }
+  /// How often the combined count of so many ranks holds each token. Which ranks share their data
+  /// is not known, so they must be whole groups, or (in a phase) no more than one group.
+  std::optional<int> replicas(int ranks) const {
+    const int size = counts == Counts::global ? 1 : model_parallel_size;
+    const int copies = std::clamp(ranks, 1, size);
+    return ranks % copies == 0 && world_size % size == 0 ? std::optional(copies) : std::nullopt;
+  }
   /// Steps with the same index belong to one interval.
   std::int64_t interval_of(std::int64_t step) const { return (step - 1) / log_every; }
 };

@@ -1,19 +1,29 @@
 #include "metrics/timeline.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace stepwatch::detail {
 namespace {
 
-bool comes_from_host(Event::Kind kind) {
-  using enum Event::Kind;
-  return kind <= settings || kind == restore || kind == close;
+// The pauses after which the step did next to nothing.
+std::int64_t trailing_pause_ns(const Step& step) {
+  constexpr std::int64_t most_between_ns = 10'000'000;
+  std::int64_t end_ns = step.time_ns + step.pause_ns;
+  std::int64_t sum_ns = 0;
+  for (const StepPause& pause : step.pauses | std::views::reverse) {
+    if (end_ns - pause.begin_ns - pause.time_ns > most_between_ns) break;
+    sum_ns += pause.time_ns;
+    end_ns = pause.begin_ns;
+  }
+  return sum_ns;
 }
 
 bool has_pending(const Event& event) {
-  return std::ranges::any_of(event.items,
-                             [](const Item& item) { return item.type == Item::Type::pending; });
+  bool found = false;  // Without an early exit, since the usual event has none.
+  for (const Item& item : event.items) found |= item.type == Item::Type::pending;
+  return found;
 }
 
 }  // namespace
@@ -28,10 +38,10 @@ void add_phase_time(std::vector<PhaseTime>& times, const PhaseTime& more) {
   times.push_back(more);
 }
 
-void Timeline::apply(const Event& event) {
+[[gnu::flatten]] void Timeline::apply(const Event& event) {
   if (event.kind == Event::Kind::ready) {
     complete(event);
-  } else if (!comes_from_host(event.kind)) {
+  } else if (!has_trait(event.kind, KindTraits::from_host)) {
     listener_.on_event(event);
   } else if (backlog_.empty() && !has_pending(event)) {
     take(event, {});
@@ -45,7 +55,7 @@ std::optional<std::int64_t> Timeline::awaited() {
   return item != nullptr ? std::optional(item->integer) : std::nullopt;
 }
 
-void Timeline::complete(const Event& ready) {
+[[gnu::noinline]] void Timeline::complete(const Event& ready) {
   // Completions come in the order of their ids, so one that is passed over will never come.
   for (auto id = awaited(); id && *id <= ready.number; id = awaited()) {
     backlog_.resolve(*id == ready.number ? ready : Event{.flag = true});
@@ -57,14 +67,16 @@ void Timeline::complete(const Event& ready) {
   }
 }
 
-void Timeline::cut_off(std::int64_t time_ns) {
-  if (!backlog_.empty()) {
-    const Event& stuck = backlog_.front().event;
-    advance(stuck.time_ns);
-    Open* phase = stuck.kind == Event::Kind::add ? find(stuck.slot) : nullptr;
-    give(time_ns, phase != nullptr ? innermost_pause() : nullptr, false);
+Step Timeline::tail_at(std::int64_t time_ns) const {
+  Timeline ended = *this;
+  if (!ended.backlog_.empty()) {
+    const Event& stuck = ended.backlog_.front().event;
+    ended.advance(stuck.time_ns);
+    const bool in_phase = stuck.kind == Event::Kind::add && ended.find(stuck.slot) != nullptr;
+    ended.give(time_ns, in_phase ? ended.innermost_pause() : nullptr, false);
   }
-  advance(time_ns);
+  ended.advance(time_ns);
+  return ended.step_;
 }
 
 void Timeline::take(const Event& event, const Completion& completion) {
@@ -123,12 +135,27 @@ void Timeline::give(std::int64_t until_ns, Open* pause, bool stall) {
   cursor_uncertainty_ns_ = 0;
   if (pause != nullptr) {
     pause->span.time_ns += length_ns;
-    step_.pause_ns += length_ns;
-    add_phase_time(step_.phases, {pause->span.name, true, length_ns});
+    add_pause(pause->span.name, length_ns);
   } else {
     active_ns_ += length_ns;
     step_.time_ns += length_ns;
     if (stall) step_.stall_ns += length_ns;
+  }
+}
+
+[[gnu::noinline]] void Timeline::add_pause(std::uint32_t phase, std::int64_t length_ns) {
+  constexpr std::size_t most_stretches = 64;  // After that, time joins its phase's last one.
+  const std::int64_t begin_ns = step_.time_ns + step_.pause_ns;
+  step_.pause_ns += length_ns;
+  add_phase_time(step_.phases, {phase, true, length_ns});
+  std::vector<StepPause>& pauses = step_.pauses;
+  const auto last = std::find_if(pauses.rbegin(), pauses.rend(),
+                                 [&](const auto& each) { return each.phase == phase; });
+  if (last != pauses.rend() &&
+      (last->begin_ns + last->time_ns == begin_ns || pauses.size() >= most_stretches)) {
+    last->time_ns += length_ns;
+  } else {
+    pauses.push_back({0, phase, length_ns, begin_ns});
   }
 }
 
@@ -187,6 +214,8 @@ void Timeline::end(const Event& event) {
     span.sums = &*phase->sums;
   }
   listener_.on_phase(span);
+  if (phase == &open_.back()) [[likely]]
+    return open_.pop_back();
   open_.erase(open_.begin() + (phase - open_.data()));
 }
 
@@ -212,6 +241,7 @@ void Timeline::finish_step(const Event& event) {
   } else if (untimed_left_ > 0) {
     --untimed_left_;
     step_.kind = given_up_ ? Step::Kind::unknown : Step::Kind::warmup;
+    if (untimed_left_ == 0) step_.head_start_ns = trailing_pause_ns(step_);
   } else if (given_up_) {
     step_.kind = Step::Kind::unknown;
   }
@@ -225,13 +255,14 @@ void Timeline::finish_step(const Event& event) {
 
   step_.kind = std::exchange(given_up_, false) ? Step::Kind::unknown : Step::Kind::timed;
   step_.time_ns = step_.pause_ns = step_.fetches = step_.wait_ns = step_.stall_ns = 0;
-  step_.gc_ns = step_.compile_ns = step_.dropped_steps = 0;
+  step_.gc_ns = step_.compile_ns = step_.dropped_steps = step_.head_start_ns = 0;
   step_.phases.clear();
+  step_.pauses.clear();
   step_.sums.clear();
 }
 
 // The step in progress when a gap ends may have lost some of its values, so it is dropped too.
-void Timeline::gap(const Event& event) {
+[[gnu::noinline]] void Timeline::gap(const Event& event) {
   open_.clear();
   pauses_open_ = fetches_open_ = 0;
   advance(event.time_ns);

@@ -23,6 +23,14 @@ struct PhaseTime {
 /// Adds to the entry with the same name and kind, or appends one.
 void add_phase_time(std::vector<PhaseTime>& times, const PhaseTime& more);
 
+/// A stretch of one step that a pausing phase owns.
+struct StepPause {
+  std::int64_t step = 0;
+  std::uint32_t phase = 0;
+  std::int64_t time_ns = 0;
+  std::int64_t begin_ns = 0;  ///< Since the step before it ended.
+};
+
 /// Everything from one step's completion to the next one's: time_ns + pause_ns.
 struct Step {
   enum class Kind : std::uint8_t {
@@ -45,7 +53,11 @@ struct Step {
   std::int64_t gc_ns = 0;       ///< Outside pauses.
   std::int64_t compile_ns = 0;  ///< Outside pauses.
   std::int64_t dropped_steps = 0;
+  /// A pause with which the last warmup step ends. Other ranks wait for it in their first timed
+  /// step, so this rank's clock for those steps starts that far ahead.
+  std::int64_t head_start_ns = 0;
   std::vector<PhaseTime> phases;  ///< Every phase but "data". The pausing ones add up to pause_ns.
+  std::vector<StepPause> pauses;  ///< They add up to pause_ns too. Their `step` is not set.
   ValueSums sums;
 };
 
@@ -80,12 +92,12 @@ class Timeline {
       : untimed_left_(untimed_steps), keys_(keys), listener_(listener) {}
 
   void apply(const Event& event);
-  /// Ends a journal that has no `close`: time up to `time_ns` goes to what the host was doing,
-  /// and steps that were still in flight never finish.
-  void cut_off(std::int64_t time_ns);
 
   /// The time since the last step, as a step that has not ended.
   const Step& tail() const { return step_; }
+  /// The tail if the attempt were cut off at `time_ns`: the time up to there goes to what the host
+  /// was doing, and steps that are still in flight never finish.
+  Step tail_at(std::int64_t time_ns) const;
   std::int64_t last_step() const { return last_step_; }
   std::optional<double> flops_per_token() const { return flops_per_token_; }
   /// How many events wait for a value.
@@ -109,6 +121,7 @@ class Timeline {
   void take(const Event& event, const Completion& completion);
   void advance(std::int64_t host_ns);
   void give(std::int64_t until_ns, Open* pause, bool stall);
+  void add_pause(std::uint32_t phase, std::int64_t length_ns);
   void await(const Completion& completion, Open* pause);
   void begin(const Event& event);
   void end(const Event& event);

@@ -1,7 +1,6 @@
 #include "metrics/value_sums.hpp"
 
 #include <algorithm>
-#include <numbers>
 #include <utility>
 
 namespace stepwatch::detail {
@@ -40,10 +39,11 @@ class Entry {
 
   // Nothing if the count that decides it failed.
   std::optional<double> weight() const {
-    for (const std::uint32_t id : {key::loss_tokens, key::tokens, key::samples}) {
-      if (given(id)) return valid(id) ? std::optional(number(id)) : std::nullopt;
-    }
-    return 1;
+    const std::uint32_t id = given(key::loss_tokens) ? key::loss_tokens
+                             : given(key::tokens)    ? key::tokens
+                                                     : key::samples;
+    if (!given(id)) return 1;
+    return valid(id) ? std::optional(number(id)) : std::nullopt;
   }
 
  private:
@@ -132,7 +132,8 @@ Reduced* ValueSums::find_or_insert(const Reduced& extra) {
   return nullptr;
 }
 
-void ValueSums::add(std::span<const Item> items, std::int64_t step, const Names* keys) {
+[[gnu::flatten, gnu::noinline]] void ValueSums::add(std::span<const Item> items, std::int64_t step,
+                                                    const Names* keys) {
   Entry entry;
   for (const Item& item : items) {
     const bool valid = item.key < key::first_extra ? entry.take(item) : item.has_value();
@@ -185,21 +186,11 @@ void ValueSums::scale_weights(double factor) {
 
 // Member by member: zeroing the whole at once takes a string instruction that is slow to start.
 void ValueSums::clear() {
-  for (const auto count : Work::counts) work.*count = {};
+  work.tokens = work.samples = work.bytes = work.unpriced = {};
   work.has_flops = per_token = false;
   work.flops = loss = weight = nats = nat_bytes = Sum();
   nonfinite = nonfinite_step = failed = 0;
   extras.clear();
-}
-
-std::optional<double> ValueSums::mean_loss() const {
-  if (!(weight.value() > 0)) return std::nullopt;
-  return loss.value() / weight.value();
-}
-
-std::optional<double> ValueSums::bits_per_byte() const {
-  if (!(nat_bytes.value() > 0)) return std::nullopt;
-  return nats.value() / (std::numbers::ln2 * nat_bytes.value());
 }
 
 }  // namespace stepwatch::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numbers>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,6 +11,14 @@
 #include "metrics/work.hpp"
 
 namespace stepwatch::detail {
+
+inline std::optional<double> mean_loss(double loss_sum, double weight) {
+  return weight > 0 ? std::optional(loss_sum / weight) : std::nullopt;
+}
+
+inline std::optional<double> bits_per_byte(double nats, double bytes) {
+  return bytes > 0 ? std::optional(nats / (std::numbers::ln2 * bytes)) : std::nullopt;
+}
 
 /// One extra value, pooled by its Reduce.
 struct Reduced {
@@ -44,8 +53,12 @@ struct ValueSums {
   /// Empties it and keeps its memory.
   void clear();
 
-  std::optional<double> mean_loss() const;
-  std::optional<double> bits_per_byte() const;
+  std::optional<double> mean_loss() const {
+    return detail::mean_loss(loss.value(), weight.value());
+  }
+  std::optional<double> bits_per_byte() const {
+    return detail::bits_per_byte(nats.value(), nat_bytes.value());
+  }
 
  private:
   /// The entry for `extra`'s key, or null once `extra` has been inserted as that entry.

@@ -26,7 +26,7 @@ class Names {
   /// The id of `text`, which is added if it is new.
   std::uint32_t intern(std::string_view text, Reduce reduce = Reduce::mean);
   /// Makes `id` valid. Names that were never defined read "unknown_<id>".
-  void cover(std::uint32_t id);
+  [[gnu::noinline]] void cover(std::uint32_t id);
   void define(std::uint32_t id, std::string_view text, Reduce reduce);
   /// Forgets the names from `size` on.
   void truncate(std::uint32_t size);

@@ -42,9 +42,11 @@ struct Work {
   static Work unknown();
 
   void add(const Work& other) {
-#pragma GCC unroll 4
-    for (const auto count : counts) (this->*count).add(other.*count);
-    flops.add(other.flops);
+    tokens.add(other.tokens);
+    samples.add(other.samples);
+    bytes.add(other.bytes);
+    unpriced.add(other.unpriced);
+    if (other.has_flops) flops.add(other.flops);
     has_flops |= other.has_flops;
   }
   void price(double flops_per_token);

@@ -7,7 +7,8 @@
 #include <utility>
 
 #include "exchange/directory.hpp"
-#include "journal/replay.hpp"
+#include "journal/resume.hpp"
+#include "journal/run_directory.hpp"
 #include "recorder/checks.hpp"
 #include "sinks/registry.hpp"
 #include "stepwatch/flops.hpp"
@@ -62,6 +63,7 @@ Header make_header(const Options& options, const Stopwatch& stopwatch) {
   header.versions["stepwatch"] = version;
   if (*options.rank == 0) {
     header.attempt = next_attempt(options.dir);
+    header.attempt_id = stopwatch.start_unix_ns();
     header.config = options.config;
   }
   return header;
@@ -92,6 +94,7 @@ Engine::Engine(const Options& options, Hooks hooks)
   if (options.start_step > 0) find_totals(resumed);
   stopwatch_->restart();  // The time that stepwatch takes to set up is not the first step's.
   producer_.set({options.flops_per_token, std::nullopt, options.devices});
+  worker_->samplers().add(make_host_memory_sampler());
   set_device(options.device_name, std::nullopt, options.device_memory);
   if (options.start_step > 0) restore(std::move(resumed));
 
@@ -124,7 +127,7 @@ void Engine::set_peak_flops(std::optional<double> flops) {
   update_settings(producer_.settings());
 }
 
-void Engine::set_device(std::string name, std::optional<int> devices, MemorySampler::Probe probe) {
+void Engine::set_device(std::string name, std::optional<int> devices, MemoryProbe probe) {
   if (inert() || closed_) return;
   device_name_ = std::move(name);
   {
@@ -134,7 +137,7 @@ void Engine::set_device(std::string name, std::optional<int> devices, MemorySamp
   Producer::Settings settings = producer_.settings();
   if (devices) settings.devices = *devices;
   update_settings(settings);
-  worker_->memory().set_probe(std::move(probe));
+  worker_->samplers().add(make_device_memory_sampler(std::move(probe)));
 }
 
 void Engine::update_settings(Producer::Settings settings) {
@@ -161,7 +164,8 @@ void Engine::find_totals(SavedState& state) const {
   if (state.resume.train_ns || placement_.rank != 0) return;
   const std::int64_t step = state.resume.step;
   const auto failure = failure_of([&] {
-    SavedState found = state_from_journals(dir_, step);
+    SavedState found = state_from_journals(dir_, step, state.resume.origin);
+    state.resume.origin = found.resume.origin;
     if (!found.resume.train_ns) return;
     if (!state.histories.empty()) found.histories.swap(state.histories);
     state = std::move(found);
@@ -304,7 +308,7 @@ void Engine::stop_threads(Waiter& waiter, std::int64_t pending) {
                [&] { return parts_.completer->done_through(pending); });
   parts_.completer->stop();
   if (blocking_waiter_) blocking_waiter_->stop();
-  worker_->memory().stop();
+  worker_->samplers().stop();
   worker_->finish(waiter.deadline(1));
   waiter.allow_at_least(std::chrono::milliseconds(100));
   if (!waiter.until(0, [&] { return worker_thread_.finished(); })) {
@@ -318,7 +322,7 @@ void Engine::stop_threads(Waiter& waiter, std::int64_t pending) {
     }
     // A wait that still goes on is for work that has been given up on.
     if (!waiter_thread_.finished() && !is_waiting()) return false;
-    return std::ranges::all_of(other_threads_, &Thread::finished) && worker_->memory().finished();
+    return std::ranges::all_of(other_threads_, &Thread::finished) && worker_->samplers().finished();
   });
   for (const auto& sink_thread : parts_.sinks) sink_thread->abandon();
   notices_->stop();

@@ -6,6 +6,7 @@
 #include "recorder/rank_lock.hpp"
 #include "recorder/waiter.hpp"
 #include "recorder/worker.hpp"
+#include "samplers/memory.hpp"
 #include "stepwatch/run.hpp"
 
 namespace stepwatch::detail {
@@ -48,7 +49,7 @@ class Engine {
   void set_flops_per_token(std::optional<double> flops);
   void set_peak_flops(std::optional<double> flops);
   /// For a front end that finds its device late. Without `devices` the count stays as it is.
-  void set_device(std::string name, std::optional<int> devices, MemorySampler::Probe probe);
+  void set_device(std::string name, std::optional<int> devices, MemoryProbe probe);
 
   /// Has a thread block on `work` to find its time. Call it before the call that gives the work.
   void time_by_waiting(const std::shared_ptr<Awaitable>& work, bool ends_step);

@@ -1,8 +1,9 @@
 // The journal on disk. A failed write is warned of once and tried again with the next one.
 #pragma once
 
-#include "journal/journal.hpp"
+#include "journal/journal_writer.hpp"
 #include "journal/run_directory.hpp"
+#include "support/errors.hpp"
 #include "support/file.hpp"
 #include "support/thread.hpp"
 
@@ -20,7 +21,7 @@ class JournalOutput {
   }
 
   void append(const Event& event) { writer_.append(event); }
-  void set_attempt(std::int64_t attempt) { writer_.set_attempt(attempt); }
+  void set_attempt(std::int64_t attempt, std::int64_t id) { writer_.set_attempt(attempt, id); }
 
   /// Writes the frames that are full, or with `all` every event so far.
   void write(bool all) {

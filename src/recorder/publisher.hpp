@@ -22,9 +22,7 @@ class Publisher {
   void set_device(std::string name, bool decided) {
     device_without_peak_ = decided ? std::nullopt : std::optional(std::move(name));
   }
-  void first_step(std::int64_t step, double seconds) {
-    inputs_.emplace_back(SinkThread::FirstStep{step, seconds});
-  }
+  void first_step(const SinkThread::FirstStep& first) { inputs_.emplace_back(first); }
   /// `ticket` is that of this rank's phase, or 0. A `blank` record is kept for it but not logged.
   void publish(Record record, std::int64_t ticket, bool blank);
   /// Hands over what has been published.

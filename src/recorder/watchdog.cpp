@@ -9,11 +9,8 @@
 namespace stepwatch::detail {
 
 void Watchdog::observe(const Event& event) {
-  using Kind = Event::Kind;
-  closed_ |= event.kind == Kind::close;
-  const bool progress = event.kind <= Kind::step || event.kind == Kind::ready ||
-                        event.kind == Kind::gap || event.kind == Kind::restore;
-  if (!progress) return;
+  closed_ |= event.kind == Event::Kind::close;
+  if (!has_trait(event.kind, KindTraits::progress)) return;
   progress_ns_ = std::max(progress_ns_, event.time_ns);
   if (hang_ && !moved_at_ns_ && event.time_ns > stuck_since_ns_) moved_at_ns_ = event.time_ns;
 }

@@ -27,23 +27,33 @@ Worker::Worker(const Options& options, const Header& header,
       parts_(std::move(parts)),
       warn_(warn),
       queue_(*parts_.notifier),
-      memory_(warn),
+      samplers_(warn),
       publisher_({options.dir, header.setup.rank, header.setup.job.world_size, 0, options.all_ranks,
                   options.total_steps, options.config},
                  parts_.sinks, warn),
-      aggregator_(header.setup, names_, *this),
+      timeline_(header.setup.job.untimed_steps, &names_.keys, aggregator_),
+      aggregator_(header.setup, names_, timeline_, *this),
       journal_(options.dir, header, names_, warn),
       watchdog_(options.hang_after_s, names_.phases, host_),
       hints_(options, header.uses_jax(), names_, host_, warn) {
   if (header.attempt) publisher_.start(*header.attempt);
   if (!parts_.exchange_thread) return;
-  const Peers::Setup setup{header.setup.job, header.setup.rank, header.attempt.value_or(0),
-                           real_duration(options.timeout_s), !parts_.sinks.empty()};
+  const Peers::Setup setup{header.setup.job,
+                           header.setup.rank,
+                           header.attempt.value_or(0),
+                           header.attempt_id.value_or(0),
+                           real_duration(options.timeout_s),
+                           !parts_.sinks.empty()};
   peers_.emplace(setup, parts_.exchange_thread, names_, static_cast<Participant::Listener&>(*this),
                  static_cast<Coordinator::Listener&>(*this));
 }
 
 void Worker::run() {
+  {
+    // The time that the run took to open is drift, which the first steps' times must allow for.
+    const std::lock_guard lock(sums_mutex_);
+    apply({.kind = Event::Kind::heartbeat, .number = stopwatch_->drift_ns()});
+  }
   bool told = false;
   for (;;) {
     const std::int64_t requested = passes_requested_;
@@ -71,8 +81,7 @@ void Worker::pass(std::int64_t requested, std::optional<RealTime> deadline) {
     const std::lock_guard lock(sums_mutex_);
     if (parts_.completer->warned()) aggregator_.skip_failure_warning();
     for (const Completer::Result& result : completions_) take_completion(result);
-    Timeline& timeline = aggregator_.timeline();
-    while (timeline.backlog() > (deadline ? 0 : max_backlog_events)) give_up_on_oldest();
+    while (timeline_.backlog() > (deadline ? 0 : max_backlog_events)) give_up_on_oldest();
     if (write_all && !deadline) {
       apply({.kind = Event::Kind::heartbeat, .time_ns = now_ns, .number = stopwatch_->drift_ns()});
     }
@@ -87,7 +96,7 @@ void Worker::pass(std::int64_t requested, std::optional<RealTime> deadline) {
 void Worker::drain(RealTime now) {
   const std::uint64_t end = queue_.end();
   const std::int64_t dropped = publisher_.check() + mailbox_.dropped_records.exchange(0);
-  const std::vector<Item> memory = queue_.before(end) ? memory_.sample(now) : std::vector<Item>();
+  const std::vector<Sample> samples = samplers_.poll(now);
   std::unique_lock sums_lock(sums_mutex_);
   {
     const std::lock_guard lock(mailbox_.mutex);
@@ -97,21 +106,24 @@ void Worker::drain(RealTime now) {
   }
   const std::int64_t now_ns = stopwatch_->now_ns();
   if (dropped > 0) apply({.kind = Event::Kind::dropped, .time_ns = now_ns, .number = dropped});
-  if (!memory.empty()) apply({.kind = Event::Kind::memory, .time_ns = now_ns, .items = memory});
+  for (const Sample& sample : samples)
+    apply({.kind = sample.kind, .time_ns = now_ns, .items = sample.items});
   while (queue_.before(end)) {
     for (int count = 0; count < 512 && queue_.before(end); ++count) take_host_event(queue_.pop());
     queue_.release();
-    if (steps_seen_ >= totals_due_at_ + totals_every_steps) {
-      totals_due_at_ = steps_seen_;
-      journal_.append({.kind = Event::Kind::totals,
-                       .time_ns = now_ns,
-                       .number = aggregator_.timeline().last_step(),
-                       .text = encode(aggregator_.totals())});
-    }
+    if (steps_seen_ >= totals_due_at_ + totals_every_steps) journal_totals(now_ns);
     sums_lock.unlock();
     journal_.write(false);
     sums_lock.lock();
   }
+}
+
+void Worker::journal_totals(std::int64_t now_ns) {
+  totals_due_at_ = steps_seen_;
+  journal_.append({.kind = Event::Kind::totals,
+                   .time_ns = now_ns,
+                   .number = timeline_.last_step(),
+                   .text = encode(aggregator_.totals())});
 }
 
 void Worker::take_host_event(Event event) {
@@ -134,12 +146,13 @@ void Worker::take_host_event(Event event) {
     aggregator_.restore(state->histories);
     if (peers_) peers_->restore(text);
   }
+  if (event.kind == close) journal_totals(event.time_ns);
   event.text = text;
   apply(event);
 }
 
 void Worker::take_completion(const Completer::Result& result) {
-  if (result.id < aggregator_.timeline().awaited().value_or(result.id + 1)) return;
+  if (result.id < timeline_.awaited().value_or(result.id + 1)) return;
   const std::array items = {result.value,
                             Item::of(ReadyKey::uncertainty_ns, result.uncertainty_ns)};
   apply({.kind = Event::Kind::ready,
@@ -150,7 +163,7 @@ void Worker::take_completion(const Completer::Result& result) {
 }
 
 void Worker::give_up_on_oldest() {
-  const std::int64_t id = *aggregator_.timeline().awaited();
+  const std::int64_t id = *timeline_.awaited();
   parts_.completer->forget_through(id);
   take_completion({.id = id, .given_up = true});
 }
@@ -160,14 +173,13 @@ void Worker::apply(const Event& event) {
   host_.observe(event);
   watchdog_.observe(event);
   hints_.observe(event);
-  aggregator_.apply(event);
+  timeline_.apply(event);
 }
 
 void Worker::watch(std::int64_t now_ns) {
   if (peers_ && peers_->participant().job_paused() && !host_.paused()) watchdog_.excuse(now_ns);
-  const Timeline& timeline = aggregator_.timeline();
   const auto in_flight =
-      timeline.backlog() > 0 ? std::optional(timeline.last_step() + 1) : std::nullopt;
+      timeline_.backlog() > 0 ? std::optional(timeline_.last_step() + 1) : std::nullopt;
   const int rank = header_.setup.rank;
   while (const auto change = watchdog_.check(now_ns, in_flight)) {
     journal_hang(rank, change->hang, change->recovered);
@@ -190,8 +202,7 @@ void Worker::journal_hang(int rank, const HangNotice& hang, bool recovered) {
 }
 
 PeerStatus Worker::status() const {
-  const Timeline& timeline = aggregator_.timeline();
-  PeerStatus status{timeline.last_step(), host_.step(), host_.paused(), {}, watchdog_.hang()};
+  PeerStatus status{timeline_.last_step(), host_.step(), host_.paused(), {}, watchdog_.hang()};
   const auto list = [&](const HostPosition::Visit& visit) {
     if (visit.phase == data_phase) return;
     status.phases.push_back({Summary::Kind::phase, visit.step, names_.phases.text(visit.phase)});
@@ -215,16 +226,16 @@ void Worker::talk(std::optional<RealTime> deadline) {
 }
 
 void Worker::on_first_step(std::int64_t step, double seconds) {
-  publisher_.first_step(step, seconds);
-  if (step == 1 && header_.attempt > 0) {
-    warn_(
-        "this directory already holds a run, which this attempt supersedes since it starts at "
-        "step 1; to resume, use load_state_dict or start_step, and for a new run another "
-        "directory");
+  publisher_.first_step({step, seconds, base_.step > 0 ? base_.step : step - 1, base_.origin});
+  if (base_.step == 0 && header_.attempt > 0) {
+    warn_("this directory already holds a run, which this attempt supersedes from step " +
+          std::to_string(step) +
+          " on, with totals that start from 0; to resume, use load_state_dict or start_step, and "
+          "for a new run another directory");
   }
 }
 
-void Worker::on_step(const Step& /*step*/) {
+void Worker::on_step_summed() {
   ++steps_seen_;
   if (peers_) peers_->participant().remember(aggregator_.partial());
 }
@@ -239,10 +250,12 @@ void Worker::on_summary(const Summary& summary, std::int64_t ticket) {
                      blank);
 }
 
-void Worker::on_joined(std::int64_t attempt) {
+void Worker::on_joined(std::int64_t attempt, std::int64_t attempt_id) {
   if (header_.attempt) return;
-  journal_.set_attempt(attempt);
+  journal_.set_attempt(attempt, attempt_id);
   publisher_.start(attempt);
+  const std::lock_guard lock(sums_mutex_);
+  attempt_id_ = attempt_id;
 }
 
 void Worker::on_job_record(Record record, std::int64_t ticket, bool blank) {
@@ -324,6 +337,7 @@ std::pair<SavedState, bool> Worker::state(std::int64_t step) const {
     const Summary* one = &partial;
     state.resume = resume_from({{&one, 1}}, header_.setup.job, base);
   }
+  if (step != base_.step) state.resume.origin = attempt_id_;
   const bool known = state.resume.train_ns.has_value() || !base_.train_ns;
   return {std::move(state), known};
 }

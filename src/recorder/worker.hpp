@@ -13,7 +13,7 @@
 #include "recorder/publisher.hpp"
 #include "recorder/queue.hpp"
 #include "recorder/watchdog.hpp"
-#include "samplers/memory_sampler.hpp"
+#include "samplers/timer.hpp"
 
 namespace stepwatch::detail {
 
@@ -36,7 +36,7 @@ class Worker final : IntervalAggregator::Listener, Participant::Listener, Coordi
   // Other threads may use the rest.
   EventQueue& queue() { return queue_; }
   Mailbox& mailbox() { return mailbox_; }
-  MemorySampler& memory() { return memory_; }
+  SamplerTimer& samplers() { return samplers_; }
   const Publisher& publisher() const { return publisher_; }
 
   /// Asks for a pass that journals and passes on everything so far, and returns its number.
@@ -65,6 +65,7 @@ class Worker final : IntervalAggregator::Listener, Participant::Listener, Coordi
   void take_host_event(Event event);
   void take_completion(const Completer::Result& result);
   void give_up_on_oldest();
+  void journal_totals(std::int64_t now_ns);
   void apply(const Event& event);
   void watch(std::int64_t now_ns);
   void journal_hang(int rank, const HangNotice& hang, bool recovered);
@@ -72,11 +73,11 @@ class Worker final : IntervalAggregator::Listener, Participant::Listener, Coordi
   void talk(std::optional<RealTime> deadline);
 
   void on_first_step(std::int64_t step, double seconds) override;
-  void on_step(const Step& step) override;
+  void on_step_summed() override;
   void on_summary(const Summary& summary, std::int64_t ticket) override;
   void on_record(Record record) override { publisher_.publish(std::move(record), 0, false); }
   void on_warning(const std::string& message) override { warn_(message); }
-  void on_joined(std::int64_t attempt) override;
+  void on_joined(std::int64_t attempt, std::int64_t attempt_id) override;
   void on_job_record(Record record, std::int64_t ticket, bool blank) override;
   void on_state(std::int64_t step, std::string_view resume) override;
   void on_peer_summary(std::string_view summary) override;
@@ -88,15 +89,17 @@ class Worker final : IntervalAggregator::Listener, Participant::Listener, Coordi
   const Warn warn_;
   EventQueue queue_;
   Mailbox mailbox_;
-  MemorySampler memory_;
+  SamplerTimer samplers_;
   Publisher publisher_;
 
-  // Other threads read these five. The worker holds the mutex to change them, never across I/O.
+  // Other threads read these. The worker holds the mutex to change them, never across I/O.
   mutable std::mutex sums_mutex_;
   Vocabulary names_;
+  Timeline timeline_;
   IntervalAggregator aggregator_;
   Vocabulary base_names_;
   Resume base_;
+  std::optional<std::int64_t> attempt_id_ = header_.attempt_id;
   std::string job_state_;  // The encoded Resume of the job at state_step_.
 
   JournalOutput journal_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "run_data/curves.hpp"
 #include "support/json_writer.hpp"
 
 namespace stepwatch::detail {
@@ -52,12 +53,9 @@ void write_chart(JsonWriter& json, std::string_view title, std::string_view unit
 }
 
 Series series_of(const StepTable& table, const auto& value_of) {
-  Series series;
-  for (const Row& row : table.rows) {
-    series.steps.push_back(row.step);
-    series.values.push_back(value_of(row));
-  }
-  return series;
+  BoundedCurve curve;
+  for (const Row& row : table.rows) curve.add(row.step, value_of(row));
+  return curve.take();
 }
 
 void write_charts(JsonWriter& json, const RunData& run) {
@@ -140,9 +138,9 @@ void write_heat(JsonWriter& json, const Report& report) {
     for (const std::size_t bin : bins) {
       const std::int64_t end =
           table.first_bin_step + static_cast<std::int64_t>(bin + 1) * table.steps_per_bin;
-      json.value(std::prev(std::ranges::lower_bound(table.rows.begin() + 1, table.rows.end(), end,
-                                                    {}, &Row::step))
-                     ->step);
+      json.value((std::ranges::lower_bound(table.rows.begin() + 1, table.rows.end(), end, {},
+                                           &Row::step))[-1]
+                     .step);
     }
   });
   json.key("layers").array([&] {
@@ -164,25 +162,9 @@ void write_heat(JsonWriter& json, const Report& report) {
 }  // namespace
 
 Series downsampled(const Series& series, std::size_t buckets) {
-  Series points;
-  const std::vector<double>& values = series.values;
-  const std::size_t width = values.size() <= 2 * buckets ? 1 : (values.size() - 1) / buckets + 1;
-  for (std::size_t first = 0; first < values.size(); first += width) {
-    std::optional<std::pair<std::size_t, std::size_t>> ends;  // The lowest and the highest.
-    for (std::size_t i = first; i < std::min(first + width, values.size()); ++i) {
-      if (!std::isfinite(values[i])) continue;
-      if (!ends) ends = {i, i};
-      if (values[i] < values[ends->first]) ends->first = i;
-      if (values[i] > values[ends->second]) ends->second = i;
-    }
-    if (!ends) continue;
-    for (const std::size_t i :
-         {std::min(ends->first, ends->second), std::max(ends->first, ends->second)}) {
-      points.steps.push_back(series.steps[i]);
-      points.values.push_back(values[i]);
-      if (ends->first == ends->second) break;
-    }
-  }
+  Series points = series;
+  const std::size_t size = series.values.size();
+  thin(points, 0, size <= 2 * buckets ? 1 : (size - 1) / buckets + 1);
   return points;
 }
 

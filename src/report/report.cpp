@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <future>
 
 #include "diagnosis/diagnosis.hpp"
 #include "support/formatting.hpp"
@@ -17,32 +19,36 @@ constexpr std::size_t fewest_rows_to_judge = 10;
 std::optional<StepTimes> step_times(const StepTable& table) {
   const auto steps = static_cast<double>(table.timed_steps());
   if (steps <= 0) return std::nullopt;
-  std::vector<std::pair<double, std::int64_t>> times;
-  times.reserve(table.rows.size());
-  for (const Row& row : table.rows) times.emplace_back(row.time_s, row.steps);
-
-  // A selection by weight. Each call leaves the values below its result behind for good.
-  auto first = times.begin();
-  double below = 0;
-  const auto percentile = [&](double percent) {
-    const double wanted = std::ceil(steps * percent / 100);
-    for (auto last = times.end(); last - first > 1;) {
-      const auto middle = first + (last - first) / 2;
-      std::nth_element(first, middle, last,
-                       [](const auto& a, const auto& b) { return a.first < b.first; });
-      double lower = below;
-      for (auto time = first; time != middle; ++time) lower += static_cast<double>(time->second);
-      if (lower >= wanted) {
-        last = middle;
-      } else {
-        first = middle;
-        below = lower;
+  // A radix selection by weight, which needs no copy of the times. Those are not negative, and so
+  // sort as their bits do. Each pass finds the next digit of every percentile.
+  constexpr int digit_bits = 11;
+  constexpr std::size_t digits = std::size_t{1} << digit_bits;
+  struct Search {
+    double steps_left;  // Counted from the quickest that starts with `prefix`.
+    std::uint64_t prefix = 0;
+    std::vector<double> steps_by_digit{};
+  };
+  const auto search_for = [&](double percent) { return Search{std::ceil(steps * percent / 100)}; };
+  std::array searches = {search_for(50), search_for(90), search_for(99)};
+  for (int shift = 5 * digit_bits; shift >= 0; shift -= digit_bits) {
+    for (Search& search : searches) search.steps_by_digit.assign(digits, 0);
+    for (const Row& row : table.rows) {
+      const std::uint64_t bits = std::bit_cast<std::uint64_t>(row.time_s) >> shift;
+      for (Search& search : searches) {
+        if (bits / digits == search.prefix)
+          search.steps_by_digit[bits % digits] += row.over_steps(1);
       }
     }
-    return first->first;
-  };
-  return StepTimes{table.train_s() / steps, percentile(50), percentile(90), percentile(99),
-                   percentile(100)};
+    for (Search& search : searches) {
+      std::size_t digit = 0;
+      while (digit + 1 < digits && search.steps_by_digit[digit] < search.steps_left)
+        search.steps_left -= search.steps_by_digit[digit++];
+      search.prefix = search.prefix * digits + digit;
+    }
+  }
+  const auto found = [&](std::size_t i) { return std::bit_cast<double>(searches[i].prefix); };
+  return StepTimes{table.train_s() / steps, found(0), found(1), found(2),
+                   std::ranges::max(table.rows, {}, &Row::time_s).time_s};
 }
 
 std::string way_to_time_ranks(const RunData& run) {
@@ -67,12 +73,7 @@ std::vector<std::string> notes_on(const RunData& run) {
     notes.push_back(fmt::format("{} had no journal here, so rank 0's interval summaries were used.",
                                 counted(known - journalled, "rank")));
   }
-  const auto behind = [&](const RankTotals& rank) {
-    return rank.host.empty() && rank.last_step < run.last_step;
-  };
-  if (run.open_since_unix_s && std::ranges::any_of(run.by_rank, behind)) {
-    notes.emplace_back("The totals lack those ranks' steps since their last interval.");
-  }
+  if (!run.totals_note.empty()) notes.push_back(run.totals_note);
   if (known < run.ranks && run.steps > 0) {
     notes.push_back(fmt::format("Nothing is known of {} of the {}.", run.ranks - known,
                                 counted(run.ranks, "rank")));
@@ -143,11 +144,18 @@ Report make_report(RunData data, Now now) {
     if (heard && now.may_be_live(*heard)) report.state = "running";
     if (run.wall->total() > 0) report.goodput = run.wall->step / run.wall->total();
   }
-  report.step_s = step_times(run.by_step);
+  auto times = std::async([&] { return step_times(run.by_step); });
   report.findings = diagnose(run);
+  report.step_s = times.get();
+  if (report.step_s && run.step_s) report.step_s->mean = *run.step_s;
   report.verdict = failure_in(run) + verdict_on(report);
   report.notes = notes_on(run);
   return report;
+}
+
+Report read_report(const std::filesystem::path& path, ReadOptions options, Now now) {
+  options.now = now;
+  return make_report(read_run(path, options), now);
 }
 
 }  // namespace stepwatch::detail

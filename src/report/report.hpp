@@ -3,7 +3,7 @@
 
 #include "diagnosis/finding.hpp"
 #include "run_data/now.hpp"
-#include "run_data/run_data.hpp"
+#include "run_data/read_run.hpp"
 
 namespace stepwatch::detail {
 
@@ -31,5 +31,7 @@ struct Report {
 };
 
 Report make_report(RunData data, Now now);
+/// Take `now` before the call, since the reading can take long. Throws as `read_run` does.
+Report read_report(const std::filesystem::path& path, ReadOptions options, Now now);
 
 }  // namespace stepwatch::detail

@@ -29,9 +29,9 @@ std::string title_of(const RunStatus& run, std::string_view path, Now now) {
   }
   std::string progress = fmt::format("step {}", lead.step);
   if (run.total_steps) progress += fmt::format(" of {}", *run.total_steps);
-  if (run.total_steps > lead.step && lead.step_s && state == "running") {
+  if (run.total_steps > lead.step && run.step_s && state == "running") {
     progress += ", " +
-                human_duration(static_cast<double>(*run.total_steps - lead.step) * *lead.step_s) +
+                human_duration(static_cast<double>(*run.total_steps - lead.step) * *run.step_s) +
                 " left";
   }
   return joined({state, progress, run.world_size > 1 ? counted(run.world_size, "rank") : "",
@@ -40,12 +40,11 @@ std::string title_of(const RunStatus& run, std::string_view path, Now now) {
 }
 
 std::string rates_of(const RunStatus& run) {
-  const auto step_s = run.ranks.front().step_s;
+  const auto step_s = run.step_s;
   if (!step_s) return "no step has been timed yet";
   return joined(
       {human_duration(*step_s) + " a step", human_count(1 / *step_s) + " steps/s",
-       run.throughput ? fmt::format("{} {}/s", human_count(*run.throughput), run.ranks.front().unit)
-                      : "",
+       run.throughput ? fmt::format("{} {}/s", human_count(*run.throughput), run.unit) : "",
        run.loss ? fmt::format("loss {:.5g}", *run.loss) : ""},
       " | ");
 }

@@ -131,16 +131,16 @@ RunData from_foreign_log(ForeignLog log, const ForeignOptions& options, const Wa
   for (const ForeignRank& rank : log.ranks) {
     const auto timing = derive_timing(rank, log.name, options, warn);
     if (!timing) continue;
-    run.by_step.rows = rows_of_timing(*timing, rank);
+    std::vector<Row> rows = rows_of_timing(*timing, rank);
     run.timing = describe_timing(*timing);
     if (run.ranks > 1) run.timing += fmt::format(" They are rank {}'s.", rank.rank);
-    if (timing->source == ForeignTiming::Source::timestamps &&
-        doubt_evaluations(run.by_step.rows, rank)) {
+    if (timing->source == ForeignTiming::Source::timestamps && doubt_evaluations(rows, rank)) {
       run.timing += " They include the time of evaluations.";
     }
-    if (remove_warmup(run.by_step.rows)) {
+    if (remove_warmup(rows)) {
       run.timing += " A slow first step is taken for warm-up and left out.";
     }
+    for (const Row& row : rows) run.by_step.rows.push_back(row);
     break;
   }
   if (run.timing.empty()) run.timing = "No key of this log tells the time; see --time-key.";

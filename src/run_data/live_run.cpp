@@ -1,222 +1,101 @@
 #include "run_data/live_run.hpp"
 
 #include <algorithm>
-#include <deque>
 #include <ranges>
 
-#include "journal/run_directory.hpp"
-#include "journal/sums_codec.hpp"
-#include "metrics/host_position.hpp"
-#include "run_data/pause_wait.hpp"
-#include "run_data/playback.hpp"
-
 namespace stepwatch::detail {
-
-// Sums over a step or an interval.
-struct RecentSums {
-  std::int64_t steps = 0;
-  std::int64_t time_ns = 0;
-  std::optional<std::int64_t> stall_ns{};
-  Work work{};
-  double loss_sum = 0;
-  double loss_weight = 0;
-  std::int64_t pause_ns = 0;
-
-  void add(const RecentSums& more) {
-    pause_ns += more.pause_ns;
-    steps += more.steps;
-    time_ns += more.time_ns;
-    if (more.stall_ns) stall_ns = stall_ns.value_or(0) + *more.stall_ns;
-    work.add(more.work);
-    loss_sum += more.loss_sum;
-    loss_weight += more.loss_weight;
-  }
-
-  void describe(LiveRank& status) const {
-    status.loss_sum = loss_sum;
-    status.loss_weight = loss_weight;
-    if (steps <= 0 || time_ns <= 0) return;
-    status.step_s = seconds(time_ns) / static_cast<double>(steps);
-    status.pause_s = seconds(pause_ns) / static_cast<double>(steps);
-    if (stall_ns) status.stall_s = seconds(*stall_ns) / static_cast<double>(steps);
-    const Count& count = work.tokens.given ? work.tokens : work.samples;
-    status.unit = work.tokens.given ? "tokens" : "samples";
-    if (count.known()) status.throughput = static_cast<double>(count.sum) / seconds(time_ns);
-  }
-};
-
 namespace {
 
-constexpr std::size_t steps_kept = 256;
-constexpr std::size_t steps_averaged = 20;
-
-// A rank that waited for another's pause was not training meanwhile.
-void leave_out_waits(std::vector<LiveRank>& ranks) {
-  const LiveRank lead = std::ranges::max(ranks, {}, &LiveRank::pause_s);
-  for (LiveRank& rank : ranks) {
-    if (!rank.step_s || !lead.step_s) continue;
-    const double waited_s =
-        pause_wait_s({*rank.step_s, rank.pause_s}, {*lead.step_s, lead.pause_s});
-    if (rank.throughput) *rank.throughput *= *rank.step_s / (*rank.step_s - waited_s);
-    *rank.step_s -= waited_s;
+PaceSums latest_of(const std::deque<PaceSums>& rows) {
+  PaceSums sums;
+  for (const PaceSums& row : rows | std::views::reverse) {
+    if (sums.steps < static_cast<std::int64_t>(steps_in_live_means)) sums.add(row);
   }
+  return sums;
 }
 
-void pool_ranks(RunStatus& run, const Job& job) {
-  double throughput = 0;
-  double loss_sum = 0;
-  double loss_weight = 0;
-  int counted = 0;
-  for (const LiveRank& rank : run.ranks) {
-    throughput += rank.throughput.value_or(0);
-    counted += rank.throughput && rank.unit == run.ranks.front().unit ? 1 : 0;
-    loss_sum += rank.loss_sum;
-    loss_weight += rank.loss_weight;
-  }
-  if (loss_weight > 0) run.loss = loss_sum / loss_weight;
-  if (job.counts == Counts::global && counted > 0) {
-    run.throughput = throughput / counted;
-  } else if (counted == job.world_size) {
-    run.throughput = throughput / job.model_parallel_size;
-  }
+TimeSplit per_step(std::int64_t train_ns, std::int64_t pause_ns, std::int64_t steps) {
+  const auto count = static_cast<double>(std::max<std::int64_t>(steps, 1));
+  return {seconds(train_ns) / count, seconds(pause_ns) / count};
+}
+
+void describe_pace(LiveRank& rank, const Summary& recent, TimeSplit job) {
+  if (recent.timed_steps <= 0 || recent.train_ns <= 0) return;
+  const TimeSplit own = per_step(recent.train_ns, recent.pause_ns, recent.timed_steps);
+  rank.step_s = own.train_s - pause_wait_s(own, job);
+  if (recent.wait_ns)
+    rank.stall_s = seconds(recent.stall_ns) / static_cast<double>(recent.timed_steps);
+}
+
+LiveRank status_of(const RankAccumulator& reader) {
+  LiveRank status{.rank = reader.rank(),
+                  .host = reader.header().host,
+                  .step = reader.timeline().last_step(),
+                  .phase = reader.ending().error.empty() ? "closed" : reader.ending().error,
+                  .heard_unix_s = reader.heard_unix_s(),
+                  .closed = reader.closed(),
+                  .ending = reader.ending()};
+  if (status.closed) return status;
+  const auto& open = reader.host().open();
+  status.phase = open.empty() ? "step" : reader.names().phases.text(open.back().phase);
+  status.phase_s = seconds(reader.end_ns() - reader.host().since_ns());
+  return status;
+}
+
+void describe_job(RunStatus& run, const AttemptSums& sums, const PaceSums& pace) {
+  constexpr double stale_after_s = 10;
+  for (const PaceSums& step : sums.by_step.recent)
+    run.recent_step_s.push_back(seconds(step.train_ns));
+  if (pace.train_ns > 0) run.step_s = per_step(pace.train_ns, 0, pace.steps).train_s;
+  run.loss = mean_loss(pace.loss, pace.weight);
+
+  const PaceSums whole = latest_of(sums.job.recent_whole);
+  const double count = whole.work.tokens > 0 ? whole.work.tokens : whole.work.samples;
+  const bool stale = seconds(sums.job.since_whole_ns) > stale_after_s + seconds(whole.train_ns);
+  if (whole.train_ns <= 0 || count <= 0 || stale) return;
+  run.throughput = count / seconds(whole.train_ns);
+  run.unit = whole.work.tokens > 0 ? "tokens" : "samples";
 }
 
 }  // namespace
 
-class LiveRun::Follower final : Timeline::Listener {
- public:
-  Follower(const std::filesystem::path& path, const Warn& warn)
-      : playback_(path, warn, Playback::Extras::skip, *this) {}
+RunStatus live_status(const RunDataReader& reader) {
+  const AttemptAccumulator& attempt = reader.last_attempt();
+  RunTables unused({});
+  const AttemptSums sums = attempt.finish(unused);
+  const PaceSums pace = latest_of(sums.job.recent.empty() ? sums.by_step.recent : sums.job.recent);
+  const TimeSplit job = per_step(pace.train_ns, pace.pause_ns, pace.steps);
+  const RankAccumulator& lead = *attempt.readers().front();
+  RunStatus run{.attempt = attempt.attempt().number,
+                .world_size = attempt.attempt().job().world_size,
+                .total_steps = lead.header().total_steps,
+                .finished = std::ranges::all_of(attempt.readers(), &RankReader::closed)};
+  describe_job(run, sums, pace);
 
-  const Header& header() const { return playback_.header(); }
-  const std::deque<RecentSums>& recent() const { return recent_; }
-  /// The other ranks, as far as rank 0 has heard of them.
-  const std::map<int, LiveRank>& others() const { return others_; }
-
-  /// `hear_others` is for when their journals are out of reach.
-  LiveRank update(bool hear_others) {
-    hear_others_ = hear_others;
-    while (const Event* event = playback_.advance()) host_.observe(*event);
-    LiveRank status{.rank = header().setup.rank,
-                    .host = header().host,
-                    .step = playback_.timeline().last_step(),
-                    .phase = playback_.ending().error.empty() ? "closed" : playback_.ending().error,
-                    .heard_unix_s = playback_.unix_s(playback_.end_ns()),
-                    .closed = playback_.closed(),
-                    .ending = playback_.ending(),
-                    .hung = hung_ && !playback_.closed()};
-    if (!status.closed) {
-      const auto& open = host_.open();
-      status.phase = open.empty() ? "step" : playback_.names().phases.text(open.back().phase);
-      status.phase_s = seconds(playback_.end_ns() - host_.since_ns());
-    }
-    RecentSums sums;
-    for (const RecentSums& step : recent_ | std::views::reverse | std::views::take(steps_averaged))
-      sums.add(step);
-    sums.describe(status);
-    return status;
+  std::map<int, LiveRank> ranks;
+  // Rank 0 tells of the ranks without a journal, by its own clock.
+  const double clock_error_s = lead.unix_s(lead.end_ns()) - lead.heard_unix_s();
+  for (const auto& [number, rank] : attempt.intervals().ranks()) {
+    ranks[number] = {.rank = number,
+                     .step = rank.latest.step,
+                     .heard_unix_s = rank.heard_unix_s - clock_error_s,
+                     .closed = run.finished};
+    describe_pace(ranks[number], rank.latest, job);
   }
-
- private:
-  void on_phase(const Span& span) override { host_.summed(span.ticket); }
-
-  void on_step(const Step& step) override {
-    if (step.kind != Step::Kind::timed) return;
-    if (recent_.size() == steps_kept) recent_.pop_front();
-    recent_.push_back(
-        {1, step.time_ns, step.fetches > 0 ? std::optional(step.stall_ns) : std::nullopt,
-         step.sums.work, step.sums.loss.value(), step.sums.weight.value(), step.pause_ns});
+  for (const auto& each : attempt.readers())
+    describe_pace(ranks[each->rank()] = status_of(*each), each->recent(), job);
+  for (const RecordedHang& hang : sums.hangs) {
+    if (hang.recovered || hang.silent) continue;
+    LiveRank& rank =
+        ranks
+            .try_emplace(hang.rank, LiveRank{.rank = hang.rank,
+                                             .heard_unix_s = hang.begin_unix_s - clock_error_s})
+            .first->second;
+    if (sums.lives.contains(hang.rank) && rank.closed) continue;
+    rank.hung = true;
+    if (!sums.lives.contains(hang.rank)) rank.phase = hang.phase;
   }
-
-  void on_event(const Event& event) override {
-    if (event.kind == Event::Kind::summary && hear_others_)
-      hear(decode_summary(event.text, names_), event.time_ns);
-    if (event.kind != Event::Kind::hang && event.kind != Event::Kind::recover) return;
-    const bool hung = event.kind == Event::Kind::hang;
-    const int rank = static_cast<int>(event.integer(HangKey::rank).value_or(header().setup.rank));
-    if (rank == header().setup.rank) {
-      hung_ = hung;
-    } else if (hear_others_) {
-      LiveRank& other = heard_of(rank, event.time_ns);
-      other.hung = hung;
-      other.phase = hung ? event.text : "";
-    }
-  }
-
-  void hear(const Summary& summary, std::int64_t time_ns) {
-    if (summary.kind != Summary::Kind::interval) return;
-    LiveRank& other = heard_of(summary.rank, time_ns);
-    other.step = summary.step;
-    const RecentSums sums{summary.timed_steps,
-                          summary.train_ns,
-                          summary.wait_ns ? std::optional(summary.stall_ns) : std::nullopt,
-                          summary.timed_work,
-                          summary.sums.loss.value(),
-                          summary.sums.weight.value(),
-                          summary.pause_ns};
-    sums.describe(other);
-  }
-
-  LiveRank& heard_of(int rank, std::int64_t time_ns) {
-    LiveRank& other = others_[rank];
-    other.rank = rank;
-    other.heard_unix_s = playback_.unix_s(time_ns);
-    return other;
-  }
-
-  Playback playback_;
-  std::deque<RecentSums> recent_;
-  HostPosition host_;
-  bool hung_ = false;
-  bool hear_others_ = false;
-  Vocabulary names_;
-  std::map<int, LiveRank> others_;
-};
-
-LiveRun::LiveRun(std::filesystem::path dir, Warn warn)
-    : dir_(std::move(dir)), warn_(std::move(warn)) {}
-
-LiveRun::~LiveRun() = default;
-
-// Headers are read again only when a file has appeared, or one had no header yet.
-void LiveRun::find_journals() {
-  std::error_code missing;
-  const std::ptrdiff_t files =
-      std::distance(std::filesystem::directory_iterator(dir_ / "journal", missing), {});
-  if (files == files_seen_) return;
-  bool all_read = true;
-  const std::vector<Attempt> attempts =
-      list_attempts(dir_, [&](std::string_view) { all_read = false; });
-  if (attempts.empty()) {
-    throw ReadError(dir_.string() +
-                    ": there is no stepwatch run here; watch follows only journals");
-  }
-  files_seen_ = all_read ? files : -1;
-  if (attempts.back().number != attempt_) followers_.clear();
-  attempt_ = attempts.back().number;
-  for (const JournalFile& file : attempts.back().journals) {
-    if (followers_.contains(file.header.setup.rank)) continue;
-    followers_.emplace(file.header.setup.rank, std::make_unique<Follower>(file.path, warn_));
-  }
-}
-
-RunStatus LiveRun::update() {
-  find_journals();
-  const Follower& lead = *followers_.begin()->second;
-  const Job job = lead.header().setup.job;
-  RunStatus run{
-      .attempt = attempt_, .world_size = job.world_size, .total_steps = lead.header().total_steps};
-  for (const auto& [rank, follower] : followers_) {
-    run.ranks.push_back(follower->update(std::ssize(followers_) < job.world_size));
-  }
-  run.finished = std::ranges::all_of(run.ranks, &LiveRank::closed);
-  for (const auto& [rank, status] : lead.others()) {
-    if (!followers_.contains(rank)) run.ranks.emplace_back(status).closed = run.finished;
-  }
-  std::ranges::sort(run.ranks, {}, &LiveRank::rank);
-  for (const RecentSums& step : lead.recent()) run.recent_step_s.push_back(seconds(step.time_ns));
-  leave_out_waits(run.ranks);
-  pool_ranks(run, job);
+  for (auto& [number, rank] : ranks) run.ranks.push_back(std::move(rank));
   return run;
 }
 

@@ -1,16 +1,7 @@
-// Follows the latest attempt of a run, reading only what has been added since the last look.
+// What the latest attempt of a run is doing now.
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "metrics/summary.hpp"
-#include "run_data/ending.hpp"
-#include "support/errors.hpp"
+#include "run_data/from_journals.hpp"
 
 namespace stepwatch::detail {
 
@@ -28,43 +19,24 @@ struct LiveRank {
   Ending ending{};
   bool hung = false;
   std::optional<double> step_s{};
-  double pause_s = 0;
   std::optional<double> stall_s{};
-  std::optional<double> throughput{};
-  std::string_view unit{};  ///< Of `throughput`, per second: "tokens", else "samples".
-  double loss_sum = 0;
-  double loss_weight = 0;
 };
 
+/// The job's figures are over its latest steps too.
 struct RunStatus {
   std::int64_t attempt = 0;
   int world_size = 1;
   std::optional<std::int64_t> total_steps{};
   std::vector<LiveRank> ranks{};        ///< At least one.
-  std::vector<double> recent_step_s{};  ///< The first rank's, oldest first.
-  std::optional<double> throughput{};   ///< The job's, in its ranks' `unit`.
+  std::vector<double> recent_step_s{};  ///< Oldest first.
+  std::optional<double> step_s{};
+  std::optional<double> throughput{};
+  std::string_view unit{};  ///< Of `throughput`, per second: "tokens", else "samples".
   std::optional<double> loss{};
   bool finished = false;
 };
 
-class LiveRun {
- public:
-  LiveRun(std::filesystem::path dir, Warn warn);
-  ~LiveRun();
-
-  /// Throws ReadError if no journal can be read.
-  RunStatus update();
-
- private:
-  class Follower;
-
-  void find_journals();
-
-  std::filesystem::path dir_;
-  Warn warn_;
-  std::ptrdiff_t files_seen_ = -1;
-  std::int64_t attempt_ = -1;
-  std::map<int, std::unique_ptr<Follower>> followers_;
-};
+/// `reader` must be a live one.
+RunStatus live_status(const RunDataReader& reader);
 
 }  // namespace stepwatch::detail

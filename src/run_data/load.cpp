@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "importers/foreign_log.hpp"
-#include "journal/replay.hpp"
+#include "journal/records.hpp"
+#include "journal/run_directory.hpp"
 
 namespace stepwatch {
 namespace {

@@ -1,76 +1,83 @@
-// One rank's share of one attempt, summed from its steps or from its interval summaries.
+// Reads one rank's journal into its share of an attempt.
 #pragma once
 
-#include <set>
-
-#include "run_data/run_data.hpp"
+#include "run_data/hang_log.hpp"
+#include "run_data/interval_accumulator.hpp"
 #include "run_data/step_table_builder.hpp"
 
 namespace stepwatch::detail {
 
-struct RankShare {
-  RankTotals totals;
-  WallTime wall;
-  Work work;
-  Work timed_work;
-  Nonfinite nonfinite;
-  std::int64_t dropped_steps = 0;
-  std::optional<double> peak_flops;  ///< Of all its devices.
+/// A live view gives means over so many steps.
+inline constexpr std::size_t steps_in_live_means = 20;
+
+/// What the ranks of one group add to. It shares no cache line with another's.
+struct alignas(128) RankOutput {
+  StepBatch steps;
+  ByPhase<ValueSums> phases;
 };
 
-/// Sums a rank's steps. Those from `superseded_from` on only count as lost time.
-class RankAccumulator {
- public:
-  RankAccumulator(int rank, std::int64_t superseded_from, const Names& phases,
-                  StepTableBuilder& table);
+/// The parts of one rank's attempt, as times since it began.
+struct RankLife {
+  std::int64_t warmup_end_ns = 0;
+  std::int64_t standing_end_ns = 0;  ///< Of the last step that stands.
+  std::int64_t lost_end_ns = 0;      ///< Of the superseded steps and their pauses, or 0.
+  std::int64_t end_ns = 0;
+  /// A pause belongs to the step before it, so the checkpoint that a resume starts from is not
+  /// lost.
+  Pause last_pause{};
+  std::int64_t tail_stall_ns = 0;
+};
 
-  void add(const Step& step);
-  /// Notes a loss that is not finite in a phase that stands.
-  void add(const Span& span);
-  /// Takes the rank's own count of its work so far, which covers any damage to its journal.
-  void heal(const Work& work);
-  /// `tail` is the time after the last step.
-  RankShare finish(const Step& tail, std::optional<double> flops_per_token);
+class RankAccumulator final : public RankReader, IntervalAggregator::Listener {
+ public:
+  /// `intervals` is for rank 0, where other ranks' journals are missing. `live`: it also keeps the
+  /// host's position and its latest steps.
+  RankAccumulator(const Attempt& attempt, const JournalFile& file, const TableLayout& layout,
+                  RankOutput& output, IntervalAccumulator* intervals, bool live);
+
+  RankShare share() const;
+  RankLife life() const;
+  const RankRows& rows() const { return rows_; }
+  std::vector<RecordedHang> hangs() const { return hangs_.hangs(*this); }
+  bool has_loss() const { return has_loss_; }
+  /// It has closed, and none of its last steps was lost to damage.
+  bool ended() const;
+  /// The times of its latest timed steps.
+  Summary recent() const;
 
  private:
-  struct PhaseBook {
-    std::int64_t pause_ns = 0;
-    std::int64_t timed_ns = 0;
-    bool seen = false;  // In a timed step, so the members below are set.
-    bool sync = false;
+  struct PhaseColumn {
     std::optional<std::size_t> column;
+    bool sync = false;
+  };
+  struct RecentStep {
+    std::int64_t time_ns, pause_ns, fetches, stall_ns;
   };
 
-  PhaseBook& book_of(std::uint32_t phase);
-  void settle();
-  void add_pauses(const Step& step);
-  void add_timed(const Step& step);
+  void on_step(const Step& step) override;
+  void on_phase(const Span& span) override;
+  void on_event(const Event& event) override;
+  void on_summary(const Summary& summary, std::int64_t ticket) override;
+  void on_record(Record /*record*/) override {}
 
-  std::int64_t superseded_from_;
-  const Names& phases_;
-  StepTableBuilder& table_;
+  Pause pause_of(const Step& step) const;
+  void add_pause(const Step& step);
+  void add_timed(const Step& step, StepSums& row);
+
+  RankOutput& output_;
+  IntervalAccumulator* intervals_;
+  std::unique_ptr<IntervalAggregator> own_intervals_;  // A job of one rank journals none.
+  RankRows rows_;
   RankShare share_;
-  Work unsettled_;  // Of timed steps, and not yet in either of the share's sums.
-  std::vector<PhaseBook> books_;
-  bool superseded_ = false;
-  bool fetches_ = false;
-  std::int64_t previous_end_ns_ = 0;
+  RankLife life_;
+  HangLog hangs_;
+  std::vector<PhaseColumn> phase_columns_;        // By id.
+  std::map<std::uint32_t, std::size_t> entered_;  // Phases with values since the last step.
+  std::optional<std::deque<RecentStep>> recent_;
+  std::int64_t clock_ns_ = 0;  // As Totals::wall_ns.
   std::int64_t previous_uncertainty_ns_ = 0;
-  std::int64_t step_ns_ = 0;
-  std::int64_t data_ns_ = 0;
-  std::int64_t warmup_ns_ = 0;
-  std::int64_t lost_ns_ = 0;
-  // Over the timed steps.
-  std::int64_t train_ns_ = 0;
-  std::int64_t pause_ns_ = 0;
-  std::int64_t wait_ns_ = 0;
-  std::int64_t stall_ns_ = 0;
-  std::int64_t gc_ns_ = 0;
+  bool superseded_ = false;
+  bool has_loss_ = false;
 };
-
-/// Adds one interval to its rank's share and to the grid. A summary does not say which of its
-/// phases pause, so `pauses` lists those of the user's that are known to.
-void add_interval(const Summary& summary, std::int64_t superseded_from, const Names& phases,
-                  const std::set<std::string>& pauses, RankShare& share, StepTableBuilder& table);
 
 }  // namespace stepwatch::detail

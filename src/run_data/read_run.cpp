@@ -13,7 +13,7 @@ RunData read_run(const std::filesystem::path& path, const ReadOptions& options) 
       options.warn(path.string() +
                    " is a stepwatch run, so --step-key, --time-key and --time-unit are not used");
     }
-    return from_journals(path, options.warn);
+    return from_journals(path, options.warn, options.now);
   }
   return from_foreign_log(read_foreign_log(path, options.foreign, options.warn), options.foreign,
                           options.warn);

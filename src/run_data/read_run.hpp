@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "importers/foreign_log.hpp"
+#include "run_data/now.hpp"
 #include "run_data/run_data.hpp"
 #include "support/errors.hpp"
 
@@ -13,6 +14,7 @@ namespace stepwatch::detail {
 struct ReadOptions {
   Warn warn{};
   ForeignOptions foreign{};
+  std::optional<Now> now{};  ///< Set it to make sure whether a run is live.
 };
 
 /// Throws ReadError or std::system_error, with one line that names the path and the cause.

@@ -12,12 +12,12 @@ double WallTime::total() const {
   return sum;
 }
 
-void WallTime::add(const WallTime& more, double weight) {
+void WallTime::add(const WallTime& more) {
   for (const auto part : {&WallTime::step, &WallTime::data, &WallTime::warmup, &WallTime::lost,
                           &WallTime::down, &WallTime::other}) {
-    this->*part += more.*part * weight;
+    this->*part += more.*part;
   }
-  for (const auto& [name, time_s] : more.pauses) pauses[name] += time_s * weight;
+  for (const auto& [name, time_s] : more.pauses) pauses[name] += time_s;
 }
 
 std::vector<std::pair<std::string, double>> WallTime::parts() const {

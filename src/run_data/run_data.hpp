@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "journal/ending.hpp"
 #include "metrics/work.hpp"
-#include "run_data/ending.hpp"
 #include "run_data/step_table.hpp"
 #include "stepwatch/load.hpp"
 
@@ -30,12 +30,12 @@ struct WallTime {
   std::map<std::string, double> pauses{};  ///< By `pause_class`.
 
   double total() const;
-  void add(const WallTime& more, double weight);
+  void add(const WallTime& more);
   /// Every class by its public name, in the order in which it is shown.
   std::vector<std::pair<std::string, double>> parts() const;
 };
 
-/// What one pausing phase cost the job: the time of the rank that spent most in it.
+/// What one pausing phase cost the job.
 struct PauseCost {
   double time_s = 0;
   std::optional<int> rank{};  ///< Set if the other ranks spent far less.
@@ -52,7 +52,6 @@ struct RankTotals {
   // These cover the timed steps.
   std::int64_t timed_steps = 0;
   double train_s = 0;
-  double pause_s = 0;
   std::optional<double> wait_s{};  ///< Absent if no fetch was timed.
   double stall_s = 0;
   double gc_s = 0;
@@ -99,16 +98,20 @@ struct RunData {
   int ranks = 1;
   std::int64_t attempts = 1;
   StepTable by_step;
-  /// A journal gives "loss" and "bpb" for each step, and "<phase>/loss" and "<phase>/bpb".
+  /// A journal gives "loss" and "bpb" for each step (see BoundedCurve), and "<phase>/loss" and
+  /// "<phase>/bpb".
   std::map<std::string, Series> curves;
 
   // Only journals tell the rest.
 
   /// All ranks by interval, from rank 0's summaries. Empty if every rank's journal is at hand.
   StepTable by_interval;
-  std::optional<WallTime> wall;  ///< The mean over ranks.
+  std::optional<WallTime> wall;  ///< The job's.
   std::map<std::string, PauseCost> pauses;
   Work totals;
+  std::string totals_note;  ///< Why they are left out or fall short, if they do.
+  /// The job's mean step time. Without some ranks' journals, `by_step` has only the others' times.
+  std::optional<double> step_s;
   std::optional<double> tokens_per_s;
   std::optional<double> samples_per_s;
   std::optional<double> mfu;
@@ -124,9 +127,9 @@ struct RunData {
   /// The curves with `word` in their names, in any case; the longest first. The
   /// empty word gives all. A loss scale is no loss.
   std::vector<std::string> curves_named(std::string_view word) const;
-  /// The finest grid that has all ranks.
+  /// The finest table that has all ranks.
   const StepTable& across_ranks() const { return by_interval.rows.empty() ? by_step : by_interval; }
-  /// The finest grid whose rows can have the whole job's tokens.
+  /// The finest table whose rows can have the whole job's tokens.
   const StepTable& counted() const { return by_step.ranks() >= ranks ? by_step : across_ranks(); }
 };
 

@@ -15,12 +15,6 @@ const Column* StepTable::find_phase(std::string_view name) const {
   return found == columns.end() ? nullptr : &*found;
 }
 
-std::int64_t StepTable::timed_steps() const {
-  std::int64_t steps = 0;
-  for (const Row& row : rows) steps += row.steps;
-  return steps;
-}
-
 double StepTable::train_s() const {
   double sum = 0;
   for (const Row& row : rows) sum += row.over_steps(row.time_s);

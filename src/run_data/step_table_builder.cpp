@@ -1,236 +1,207 @@
 #include "run_data/step_table_builder.hpp"
 
 #include <algorithm>
-#include <numbers>
-#include <numeric>
-#include <utility>
-#include "run_data/pause_wait.hpp"
+#include <cmath>
 
 namespace stepwatch::detail {
 namespace {
 
-double load_of(const Work& work) {
-  if (work.has_flops) return work.flops.value();
-  return static_cast<double>(work.unpriced.given ? work.unpriced.sum : work.samples.sum);
+void keep_recent(std::deque<PaceSums>& recent, const PaceSums& row) {
+  if (recent.size() == SettledSums::rows_kept) recent.pop_front();
+  recent.push_back(row);
 }
 
-void halve_bins(std::vector<RankSum>& ranks) {
-  for (RankSum& rank : ranks) {
-    for (std::size_t i = 0; i < rank.bins.size(); ++i) {
-      const float amount = std::exchange(rank.bins[i], 0);
-      rank.bins[i / 2] += amount;
-    }
-  }
+void add_losses(LossCurves& curves, const StepSums& row) {
+  if (const auto loss = mean_loss(row.loss, row.weight)) curves.loss.add(row.step, *loss);
+  if (const auto bits = bits_per_byte(row.nats, row.nat_bytes)) curves.bpb.add(row.step, *bits);
 }
 
-void make_room(std::vector<RankSum>& ranks, std::size_t rank) {
+// How often a row's counts hold each token, if they cover the whole job.
+std::optional<int> replicas_in(const StepSums& row, const StepTableBuilder::Source& source) {
+  const Job& job = source.job;
+  const auto ended = std::ranges::lower_bound(source.ended, row.step) - source.ended.begin();
+  const bool complete = row.ranks + ended >= job.world_size || row.recorded_whole;
+  if (row.gapped || (!complete && job.counts == Counts::rank)) return std::nullopt;
+  return job.replicas(row.ranks);
+}
+
+void merge_into(std::vector<BinnedSum>& ranks, std::size_t rank, BinnedSum more) {
+  if (more.bins.empty()) return;
   ranks.resize(std::max(ranks.size(), rank + 1));
-  ranks[rank].bins.resize(StepTableBuilder::max_bins);
+  ranks[rank].merge(std::move(more));
 }
 
-void leave_waits_out_of_bins(std::vector<RankSum>& own, std::vector<RankSum> pauses) {
-  pauses.resize(own.size());
-  for (std::size_t bin = 0; bin < StepTableBuilder::max_bins; ++bin) {
-    const auto time_of = [&](std::size_t rank) {
-      const auto in = [&](const RankSum& sum) { return sum.bins.empty() ? 0 : sum.bins[bin]; };
-      return RankTime{in(own[rank]), in(pauses[rank])};
-    };
-    RankTime lead;
-    for (std::size_t rank = 0; rank < own.size(); ++rank) {
-      if (time_of(rank).pause_s > lead.pause_s) lead = time_of(rank);
-    }
-    for (std::size_t rank = 0; rank < own.size(); ++rank) {
-      const double waited_s = pause_wait_s(time_of(rank), lead);
-      if (waited_s > 0) own[rank].bins[bin] -= static_cast<float>(waited_s);
-    }
+std::vector<RankSum> as_rank_sums(std::vector<BinnedSum>& ranks, unsigned shift) {
+  std::vector<RankSum> sums(ranks.size());
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    StepBins& bins = ranks[rank].bins;
+    bins.widen(shift);
+    sums[rank].total = ranks[rank].total;
+    sums[rank].bins.resize(bins.empty() ? 0 : StepBins::count);
+    for (std::size_t i = 0; i < sums[rank].bins.size(); ++i)
+      sums[rank].bins[i] = static_cast<float>(bins[i]);
   }
-}
-
-void add_point(Series& series, std::int64_t step, double value) {
-  series.steps.push_back(step);
-  series.values.push_back(value);
+  return sums;
 }
 
 }  // namespace
 
-StepTableBuilder::StepTableBuilder() {
-  using enum Column::Kind;
-  columns_ = {{data, "data"}, {gc, "gc"}, {compile, "compile"}, {own, "own"}, {load, "load"}};
+void SettledSums::add_pause(const Pause& pause, double share) {
+  for (const auto& [name, time_ns] : pause.parts_ns())
+    pauses_ns[name] += std::llround(static_cast<double>(time_ns) * share);
+  if (pause.in_warmup) warmup_pauses_ns.push_back(pause.time_ns());
 }
 
-void StepTableBuilder::begin_attempt(std::int64_t attempt, const Job& job) {
-  attempt_ = static_cast<std::int32_t>(attempt);
-  jobs_[attempt_] = job;
-  several_ranks_ = job.world_size > 1;
+StepTableBuilder::StepTableBuilder(const TableLayout& layout) : layout_(layout) {
+  for (const auto& quantity : StepBatch().columns)
+    columns_.push_back({{quantity.kind, quantity.name}});
 }
 
-void StepTableBuilder::expect_rows(std::size_t count) { sums_.reserve(count); }
-
-std::optional<std::size_t> StepTableBuilder::phase_column(const std::string& name) {
-  const std::size_t first = column(Column::Kind::phase);
-  for (std::size_t i = first; i < columns_.size(); ++i) {
-    if (columns_[i].name == name) return i;
+StepTableBuilder::ColumnSums* StepTableBuilder::column_like(const StepBatch::Quantity& quantity) {
+  for (ColumnSums& each : columns_) {
+    if (each.column.kind == quantity.kind && each.column.name == quantity.name) return &each;
   }
-  if (columns_.size() >= first + max_phase_columns && !builtin_pause(name)) return std::nullopt;
-  columns_.push_back({Column::Kind::phase, name});
-  return columns_.size() - 1;
+  const std::size_t most = StepBatch::column_of(Column::Kind::phase) + max_phase_columns;
+  if (columns_.size() >= most && !builtin_pause(quantity.name)) return nullptr;
+  return &columns_.emplace_back(ColumnSums{{quantity.kind, quantity.name}});
 }
 
-void StepTableBuilder::add(const Sample& sample) {
-  row_ = row_of(sample.step);
-  Sums& sums = sums_[row_];
-  sums.loss += sample.sums->loss.value();
-  sums.weight += sample.sums->weight.value();
-  sums.nats += static_cast<float>(sample.sums->nats.value());
-  sums.bytes += static_cast<float>(sample.sums->nat_bytes.value());
-  if (sample.timed_steps <= 0) return;
-
-  const auto steps = static_cast<double>(sample.timed_steps);
-  rank_ = sample.rank;
-  bin_ = bin_of(sample.step);
-  per_step_ = sample.timed_steps == 1 ? 1 : 1 / steps;
-  const double scale = 1e-9 * per_step_;
-  const double time_s = static_cast<double>(sample.time_ns) * scale;
-  const double pause_s = static_cast<double>(sample.pause_ns) * scale;
-  sums.wall_s += time_s + pause_s;
-  sums.pause_s = std::max(sums.pause_s, pause_s);
-  sums.shortest_s = std::min(sums.shortest_s, time_s);
-  sums.uncertainty_s = std::max(
-      sums.uncertainty_s, static_cast<float>(static_cast<double>(sample.uncertainty_ns) * scale));
-  const auto per_step = [&](const Count& count) {
-    return static_cast<float>(static_cast<double>(count.known().value_or(0)) * per_step_);
-  };
-  sums.tokens += per_step(sample.timed_work->tokens);
-  sums.samples += per_step(sample.timed_work->samples);
-  has_tokens_ |= sample.timed_work->tokens.given;
-  sums.steps = std::max(sums.steps, static_cast<std::int32_t>(sample.timed_steps));
-  ++sums.ranks;
-  add_to_rank(rank_steps_, steps);
-  if (sample.pause_ns > 0) add_to_rank(rank_pauses_, seconds(sample.pause_ns));
-
-  const double load = load_of(*sample.timed_work);
-  load_ = load * per_step_;
-  if (load > 0 && several_ranks_) add_value(columns_[column(Column::Kind::load)], load);
+// Divides a row's wall time into training and pauses.
+PaceSums StepTableBuilder::take_time(StepBatch& batch, const StepSums& row, SettledSums& sums) {
+  pauses_.clear();
+  std::int64_t paused_ns = 0;
+  auto end = batch.pauses.begin();
+  const auto is_timed = [&](const Pause& pause) { return row.ranks > 0 && !pause.in_warmup; };
+  for (; end != batch.pauses.end() && end->first <= row.step; ++end) {
+    if (is_timed(end->second)) paused_ns += pauses_.emplace_back(&end->second)->time_ns();
+  }
+  PaceSums pace{.steps = row.steps, .loss = row.loss, .weight = row.weight};
+  if (row.ranks > 0) {
+    pace.train_ns = row.time.train_ns(row.steps, pauses_, row.steps == 1 ? sums.last_pause_ns : 0);
+    pace.pause_ns = row.time.wall_ns() - pace.train_ns;
+  }
+  sums.last_pause_ns = pace.pause_ns;
+  while (batch.pauses.begin() != end) {
+    // A pause that held no other rank up may have cost the job less than its length.
+    const Pause& pause = batch.pauses.begin()->second;
+    const bool shared = is_timed(pause) && paused_ns > 0;
+    sums.add_pause(pause, shared ? seconds(pace.pause_ns) / seconds(paused_ns) : 1);
+    batch.pauses.erase(batch.pauses.begin());
+  }
+  return pace;
 }
 
-std::size_t StepTableBuilder::row_of(std::int64_t step) {
-  if (row_ + 1 < sums_.size() && sums_[row_ + 1].step == step) return row_ + 1;
-  if (sorted_ == sums_.size() && (sums_.empty() || sums_.back().step < step)) {
-    ++sorted_;
-  } else {
-    const auto sorted = std::span(sums_).first(sorted_);
-    const auto found = std::ranges::lower_bound(sorted, step, {}, &Sums::step);
-    if (found != sorted.end() && found->step == step) return found - sorted.begin();
-    const auto [stray, added] = strays_.emplace(step, sums_.size());
-    if (!added) return stray->second;
+void StepTableBuilder::add_row(const StepSums& row, const PaceSums& pace, bool paused,
+                               std::int64_t attempt) {
+  if (!has_tokens_ && row.work.tokens > 0) {
+    has_tokens_ = true;
+    for (std::size_t i = 0; i < rows_.size(); ++i) rows_.set_batch(i, 0);
   }
-  sums_.push_back({.step = step, .attempt = attempt_});
-  return sums_.size() - 1;
+  const auto steps = static_cast<double>(row.steps);
+  rows_.push_back(
+      {.step = last_step_ = row.step,
+       .steps = row.steps,
+       .time_s = seconds(pace.train_ns) / steps,
+       .uncertainty_s = row.uncertainty_s,
+       .batch = static_cast<float>((has_tokens_ ? pace.work.tokens : pace.work.samples) / steps),
+       .attempt = static_cast<std::int32_t>(attempt),
+       .ranks = row.ranks,
+       .paused = paused});
+  if (!layout_.several_ranks) return;
+  job_train_s_.add(layout_.offset_of(row.step), seconds(pace.train_ns));
+  job_pause_s_.add(layout_.offset_of(row.step), seconds(pace.pause_ns));
 }
 
-// The run's length is not known ahead, so bins double in width whenever they run out.
-std::size_t StepTableBuilder::bin_of(std::int64_t step) {
-  if (!first_bin_step_) first_bin_step_ = step;
-  const auto offset = static_cast<std::size_t>(std::max<std::int64_t>(step - *first_bin_step_, 0));
-  for (; offset >> bin_shift_ >= max_bins; ++bin_shift_) {
-    halve_bins(rank_steps_);
-    halve_bins(rank_pauses_);
-    for (Column& column : columns_) halve_bins(column.ranks);
-  }
-  return offset >> bin_shift_;
-}
-
-void StepTableBuilder::add_value(Column& column, double amount) {
-  if (row_ >= column.rows.size()) [[unlikely]] {
-    column.rows.reserve(sums_.capacity());
-    column.rows.resize(std::min(row_ + 1024, sums_.capacity()));
-  }
-  const double value = amount * per_step_;
-  const auto narrow = static_cast<float>(value);
-  Spread& spread = column.rows[row_];
-  spread.mean += narrow;
-  spread.second = std::max(spread.second, std::min(spread.top, narrow));
-  if (narrow > spread.top) {
-    spread.top = narrow;
-    spread.rank = rank_;
-  }
-  column.squares += value * value;
-  column.products += value * load_;
-  add_to_rank(column.ranks, amount);
-}
-
-inline void StepTableBuilder::add_to_rank(std::vector<RankSum>& ranks, double amount) const {
-  if (rank_ >= std::ssize(ranks) || ranks[rank_].bins.empty()) [[unlikely]]
-    make_room(ranks, rank_);
-  RankSum& sum = ranks[rank_];
-  sum.total += amount;
-  sum.bins[bin_] += static_cast<float>(amount);
-}
-
-// One rank's pause pauses the job, so it is taken from the step of the ranks that waited. Ranks
-// that did not wait bound the result from below.
-Row StepTableBuilder::to_row(const Sums& sums) const {
-  const Job& job = jobs_.at(sums.attempt);
-  const bool global = job.counts == Counts::global;
-  const int replicas = global ? sums.ranks : job.model_parallel_size;
-  const float batch = has_tokens_ ? sums.tokens : sums.samples;
-  const bool counted = global || sums.ranks == job.world_size;
-  return {.step = sums.step,
-          .steps = sums.steps,
-          .time_s = std::max({sums.wall_s / sums.ranks - sums.pause_s, sums.shortest_s, 0.0}),
-          .uncertainty_s = sums.uncertainty_s,
-          .batch = counted ? batch / static_cast<float>(replicas) : 0,
-          .attempt = sums.attempt,
-          .ranks = sums.ranks,
-          .paused = sums.pause_s > 0};
-}
-
-StepTable StepTableBuilder::finish(std::map<std::string, Series>& curves) {
-  std::vector<std::size_t> order(sums_.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (!strays_.empty()) std::ranges::sort(order, {}, [&](std::size_t i) { return sums_[i].step; });
-
-  Series loss;
-  Series bpb;
-  for (Series* series : {&loss, &bpb}) {
-    series->steps.reserve(order.size());
-    series->values.reserve(order.size());
-  }
-  for (const std::size_t i : order) {
-    const Sums& sums = sums_[i];
-    if (sums.weight > 0) add_point(loss, sums.step, sums.loss / sums.weight);
-    if (sums.bytes > 0) add_point(bpb, sums.step, sums.nats / (std::numbers::ln2 * sums.bytes));
-  }
-  if (!loss.steps.empty()) curves["loss"] = std::move(loss);
-  if (!bpb.steps.empty()) curves["bpb"] = std::move(bpb);
-
-  if (std::ranges::count(columns_, "sync", &Column::name) == 0) {  // Else the waits are in that.
-    leave_waits_out_of_bins(columns_[column(Column::Kind::own)].ranks, std::move(rank_pauses_));
-  }
-
-  StepTable table;
-  std::erase_if(order, [&](std::size_t i) { return sums_[i].ranks == 0; });
-  table.rows.reserve(order.size());
-  for (const std::size_t i : order) table.rows.push_back(to_row(sums_[i]));
-  for (Column& column : columns_) {
-    if (column.rows.empty()) continue;
-    column.rows.resize(sums_.size());
-    column.ranks.resize(rank_steps_.size());
-    // In step order no row moves to a later place, so they can be closed up where they are.
-    const std::vector<Spread> copy = strays_.empty() ? std::vector<Spread>() : column.rows;
-    const std::vector<Spread>& from = strays_.empty() ? column.rows : copy;
-    for (std::size_t i = 0; i < order.size(); ++i) {
-      column.rows[i] = from[order[i]];
-      column.rows[i].mean /= static_cast<float>(table.rows[i].ranks);
+void StepTableBuilder::settle(StepBatch& batch, std::size_t count, const Source& source,
+                              SettledSums& sums) {
+  std::vector<std::size_t> tabled;
+  tabled.reserve(count);
+  const std::size_t first = rows_.size();
+  for (std::size_t i = 0; i < count; ++i) {
+    const StepSums& row = batch.rows[i];
+    if (sums.last_key >= row.key) {  // A rank has come too late.
+      batch.pauses.erase(batch.pauses.begin(), batch.pauses.upper_bound(row.step));
+      continue;
     }
-    column.rows.resize(order.size());
+    sums.last_key = row.key;
+    if (source.curves != nullptr) add_losses(*source.curves, row);
+    PaceSums pace = take_time(batch, row, sums);
+    if (row.ranks == 0) continue;
+    sums.all.add(pace);
+    sums.since_whole_ns += pace.train_ns;
+    if (const auto replicas = replicas_in(row, source)) {
+      pace.work.add(row.work, 1.0 / *replicas);
+      sums.whole.add(pace);
+      sums.since_whole_ns = 0;
+      if (source.keeps_recent) keep_recent(sums.recent_whole, pace);
+    }
+    if (source.keeps_recent) keep_recent(sums.recent, pace);
+    if (row.has_warmup || row.step <= last_step_) continue;
+    add_row(row, pace, !pauses_.empty(), source.attempt);
+    tabled.push_back(i);
+  }
+  for (const StepBatch::Quantity& quantity : batch.columns) {
+    ColumnSums* to = quantity.rows.empty() ? nullptr : column_like(quantity);
+    if (to == nullptr) continue;
+    Spreads& spreads = to->column.rows;
+    spreads.grow_to(first);
+    for (const std::size_t i : tabled) {
+      Spread spread = i < quantity.rows.size() ? quantity.rows[i] : Spread();
+      spread.mean /= static_cast<float>(batch.rows[i].ranks);
+      spreads.push_back(spread);
+    }
+  }
+  batch.erase_first(count);
+}
+
+void StepTableBuilder::add_rank(const RankRows& rank) {
+  merge_into(rank_steps_, rank.rank(), rank.steps());
+  merge_into(rank_pauses_, rank.rank(), rank.pauses());
+  for (std::size_t i = 0; i < rank.columns(); ++i) {
+    BinnedSum sum = rank.column(i);
+    if (ColumnSums* to = sum.bins.empty() ? nullptr : column_like(rank.batch().columns[i]))
+      merge_into(to->ranks, rank.rank(), std::move(sum));
+  }
+}
+
+void StepTableBuilder::leave_waits_out(Column& own) const {
+  for (std::size_t rank = 0; rank < own.ranks.size(); ++rank) {
+    std::vector<float>& bins = own.ranks[rank].bins;
+    for (std::size_t i = 0; i < bins.size(); ++i) {
+      const TimeSplit time{bins[i], rank < rank_pauses_.size() ? rank_pauses_[rank].bins[i] : 0};
+      bins[i] -= static_cast<float>(pause_wait_s(time, {job_train_s_[i], job_pause_s_[i]}));
+    }
+  }
+}
+
+StepTable StepTableBuilder::finish() && {
+  unsigned shift = StepBins::shift_for(layout_.offset_of(last_step_));
+  for (const BinnedSum& rank : rank_steps_) shift = std::max(shift, rank.bins.shift());
+  for (BinnedSum& rank : rank_pauses_) rank.bins.widen(shift);
+  job_train_s_.widen(shift);
+  job_pause_s_.widen(shift);
+
+  StepTable table{.rows = std::move(rows_),
+                  .columns = {},
+                  .rank_steps = as_rank_sums(rank_steps_, shift),
+                  .unit = has_tokens_ ? "tokens" : "samples",
+                  .first_bin_step = layout_.first_step,
+                  .steps_per_bin = static_cast<std::int64_t>(std::uint64_t{1} << shift)};
+  const bool times_sync = std::ranges::any_of(
+      columns_, [](const ColumnSums& each) { return each.column.name == "sync"; });
+  for (auto& [column, ranks] : columns_) {
+    if (ranks.empty()) continue;
+    column.rows.grow_to(table.rows.size());
+    for (const BinnedSum& rank : ranks) {
+      column.squares += rank.squares;
+      column.products += rank.products;
+    }
+    column.ranks = as_rank_sums(ranks, shift);
+    column.ranks.resize(table.rank_steps.size());
+    // With that phase, the waits are in it.
+    if (column.kind == Column::Kind::own && !times_sync) leave_waits_out(column);
     table.columns.push_back(std::move(column));
   }
-  if (!has_tokens_) table.unit = "samples";
-  table.rank_steps = std::move(rank_steps_);
-  table.first_bin_step = first_bin_step_.value_or(0);
-  table.steps_per_bin = static_cast<std::int64_t>(std::uint64_t{1} << bin_shift_);
-  sums_ = {};
   return table;
 }
 

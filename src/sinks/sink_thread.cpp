@@ -63,6 +63,11 @@ void SinkThread::deliver(const std::vector<Input>& inputs) {
   if (!inputs.empty()) unflushed_ = true;
   for (const Input& input : inputs) {
     if (const auto* first = std::get_if<FirstStep>(&input)) {
+      if (auto* history = dynamic_cast<HistorySink*>(sink_.get());
+          history && first->from_step > 0) {
+        attempt("it may lack steps of earlier attempts",
+                [&] { history->restore_history(first->from_step, first->origin); });
+      }
       attempt(counted, [&] { sink_->first_step(first->step, first->seconds); });
     } else if (!attempt(counted, [&] { sink_->write(*std::get<0>(input)); })) {
       ++dropped_;

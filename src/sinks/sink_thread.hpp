@@ -20,6 +20,15 @@ class BatchSink : public Sink {
   virtual void around_batch(const std::function<void()>& write_all) = 0;
 };
 
+/// A sink whose reader drops an earlier attempt's steps for good once a later one starts before
+/// them.
+class HistorySink {
+ public:
+  virtual ~HistorySink() = default;
+  /// Comes before `first_step`, if the attempt goes on after `step`. `origin` is as in Resume.
+  virtual void restore_history(std::int64_t step, std::optional<std::int64_t> origin) = 0;
+};
+
 struct NamedSink {
   std::string name;
   std::shared_ptr<Sink> sink;
@@ -30,6 +39,8 @@ class SinkThread {
   struct FirstStep {
     std::int64_t step;
     double seconds;
+    std::int64_t from_step = 0;
+    std::optional<std::int64_t> origin{};
   };
   using Input = std::variant<std::shared_ptr<const Record>, FirstStep>;
 

@@ -7,7 +7,9 @@
 #include <charconv>
 #include <vector>
 
+#include "journal/records.hpp"
 #include "sinks/file_sink.hpp"
+#include "sinks/sink_thread.hpp"
 #include "support/host.hpp"
 #include "tensorboard/tb_event.hpp"
 
@@ -60,9 +62,10 @@ std::string json_as_code_block(std::string_view json) {
   return block;
 }
 
-class TensorBoardSink final : public FileSink {
+class TensorBoardSink final : public FileSink, public HistorySink {
  public:
   void open(const RunInfo& info) override {
+    info_ = info;
     auto directory = info.dir / "tb";
     if (info.all_ranks) directory /= fmt::format("rank_{}", info.rank);
     make_directories(directory);
@@ -74,12 +77,31 @@ class TensorBoardSink final : public FileSink {
     }
   }
 
+  void restore_history(std::int64_t step, std::optional<std::int64_t> origin) override {
+    if (info_.rank != 0 || info_.attempt < 2) return;
+    const std::vector<Record> own = std::exchange(early_, {});
+    std::optional<std::int64_t> started;
+    read_revived_records(info_.dir, info_.attempt, step, origin,
+                         [&](std::int64_t first, const Record& record) {
+                           if (!std::exchange(started, first)) first_step(first, 0);
+                           write(record);
+                         });
+    // The START has dropped what this attempt logged before its first step, too.
+    for (const Record& record : own) {
+      if (started && record.step >= *started) write(record);
+    }
+  }
+
   // One of TensorBoard's loaders ignores a run's first START, so the first attempt writes one too.
   void first_step(std::int64_t step, double /*seconds*/) override {
+    stepped_ = true;
+    early_.clear();
     append_start_event(pending(), unix_now_s(), step);
   }
 
   void write(const Record& record) override {
+    constexpr std::size_t most_early = 1024;
+    if (!stepped_ && early_.size() < most_early) early_.push_back(record);
     // Other records share their step with an interval, and a tag has one point a step.
     const bool interval = record.kind == Record::Kind::interval;
     scalars_.clear();
@@ -94,6 +116,9 @@ class TensorBoardSink final : public FileSink {
   }
 
  private:
+  RunInfo info_;
+  bool stepped_ = false;
+  std::vector<Record> early_;      // Those before the first step.
   std::vector<TbScalar> scalars_;  // Kept between records only for its memory.
 };
 

@@ -19,6 +19,9 @@ std::size_t write_some(int descriptor, std::string_view bytes);
 /// Creates a directory and its parents. Throws std::system_error with a message that names it.
 void make_directories(const std::filesystem::path& path);
 
+/// When a file was last written, or 0 if that cannot be told.
+double modified_unix_s(const std::filesystem::path& path);
+
 /// Every failure throws std::system_error with a message that names the file.
 class File {
  public:

@@ -1,5 +1,5 @@
 # One program for all the tests here. The directories mirror src/.
-stepwatch_glob(sources .)
+stepwatch_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 add_executable(stepwatch_test ${sources})
 stepwatch_test_target(stepwatch_test)
 target_link_libraries(stepwatch_test PRIVATE GTest::gtest_main)

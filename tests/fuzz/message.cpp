@@ -10,7 +10,7 @@ struct Deaf final : Coordinator::Listener, Participant::Listener {
   void on_warning(const std::string& /*message*/) override {}
   void on_peer_summary(std::string_view /*summary*/) override {}
   void on_peer_hang(int /*rank*/, const std::optional<HangNotice>& /*hang*/) override {}
-  void on_joined(std::int64_t /*attempt*/) override {}
+  void on_joined(std::int64_t /*attempt*/, std::int64_t /*id*/) override {}
   void on_job_record(stepwatch::Record /*record*/, std::int64_t /*ticket*/,
                      bool /*blank*/) override {}
   void on_state(std::int64_t /*step*/, std::string_view /*resume*/) override {}

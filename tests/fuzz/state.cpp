@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   SavedState state;
   try {
-    state = decode_state_data(bytes);
+    state = decode_state_data(bytes, 1 + static_cast<int>(size % 2));
   } catch (const ReadError&) {
     return 0;
   }

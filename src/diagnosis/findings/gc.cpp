@@ -22,7 +22,7 @@ void find_gc(DiagnosisContext& context) {
   std::size_t worst = 0;
   double cost_s = 0;
   for (std::size_t i = 0; i < unexplained.rows.size(); ++i) {
-    const Row& row = unexplained.rows[i];
+    const Row row = unexplained.rows[i];
     // An interval's sum includes what its pauses collected. The step's uncertainty sets no limit:
     // a collection is timed on the host, and is itself what keeps a completion from being seen.
     double time_s = column->rows[i].top;
@@ -39,7 +39,7 @@ void find_gc(DiagnosisContext& context) {
   const bool several = context.compares_ranks(unexplained);
   if (several) finding.rank = leading_rank(unexplained, *column, rows, cost_s);
   const std::string where = finding.rank ? fmt::format(" on rank {}", *finding.rank) : "";
-  const Row& row = unexplained.rows[worst];
+  const Row row = unexplained.rows[worst];
   finding.verdict = fmt::format("Garbage collection{} costs {}.", where, context.share_of(cost_s));
   finding.text =
       fmt::format("Collections{} held steps up for {}; the most was {}, at {}.{}", where,

@@ -17,18 +17,16 @@ void find_input_bound(DiagnosisContext& context) {
 
   std::vector<double> stalls(unexplained.rows.size());
   for (std::size_t i = 0; i < stalls.size(); ++i) {
-    const Row& row = unexplained.rows[i];
+    const Row row = unexplained.rows[i];
     const double stall_s = column->rows[i].top;
     if (stall_s > row.uncertainty_s) stalls[i] = row.over_steps(stall_s);
   }
   const double cost_s = sum_of(stalls);
-  if (!context.matters(cost_s, least_stall_share) ||
-      !context.matters(sum_of(without_peaks(stalls, most_spikes)))) {
-    return;
-  }
-  for (std::size_t i = 0; i < stalls.size(); ++i) {
-    context.explain(unexplained, i, stalls[i] / static_cast<double>(unexplained.rows[i].steps));
-  }
+  const double limit_s = level_below_peaks(stalls, most_spikes);
+  double lasting_s = 0;  // With the 8 longest stalls cut down to the ninth.
+  for (const double stall_s : stalls) lasting_s += std::min(stall_s, limit_s);
+  if (!context.matters(cost_s, least_stall_share) || !context.matters(lasting_s)) return;
+  context.explain_rows(unexplained, stalls);
 
   const auto steps = static_cast<double>(unexplained.timed_steps());
   context.findings.push_back(

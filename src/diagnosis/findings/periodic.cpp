@@ -29,15 +29,26 @@ bool is_catching_up(const DiagnosisContext& context, const Periodicity& periodic
   return !context.run.synchronised && (periodicity.period <= 3 || context.matters(cost_s, 0.5));
 }
 
+// A phase's time above its least, which is all that any beats in it could cost.
+double most_excess_s(const StepTable& table, const Column& column) {
+  double sum_s = 0;
+  double least_s = std::numeric_limits<double>::infinity();
+  for (std::size_t i = 0; i < table.rows.size(); ++i) {
+    sum_s += table.rows[i].over_steps(column.rows[i].top);
+    least_s = std::min<double>(least_s, column.rows[i].top);
+  }
+  return sum_s - least_s * static_cast<double>(table.timed_steps());
+}
+
 // Looks in a column, or with none in the step time, and returns whether it explained anything.
 bool find_one_period(DiagnosisContext& context, const Column* column) {
   UnexplainedTime& steps = context.steps;
-  std::vector<double> values(steps.rows.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = column != nullptr ? column->rows[i].top : steps.rows[i].time_s;
-  }
   const double least_s = least_share * context.train_s;
-  if (column != nullptr && sum_of(values) < least_s) return false;
+  if (column != nullptr && most_excess_s(steps, *column) < least_s) return false;
+  std::vector<double> values;
+  values.reserve(steps.rows.size());
+  for (std::size_t i = 0; i < steps.rows.size(); ++i)
+    values.push_back(column != nullptr ? column->rows[i].top : steps.rows[i].time_s);
   const auto periodicity = find_periodicity(steps.rows, std::move(values), least_s);
   if (!periodicity) return false;
   if (column != nullptr && column->name != "data" && !lengthens_steps(steps, *periodicity))
@@ -55,7 +66,7 @@ bool find_one_period(DiagnosisContext& context, const Column* column) {
   }
   if (is_catching_up(context, *periodicity, cost_s)) return true;
 
-  const Row& first = steps.rows[periodicity->rows.front()];
+  const Row first = steps.rows[periodicity->rows.front()];
   context.findings.push_back(
       {.kind = "periodic",
        .cost_s = cost_s,

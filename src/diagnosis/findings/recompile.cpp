@@ -29,7 +29,7 @@ void find_recompile(DiagnosisContext& context) {
   double compile_s = 0;
   double cost_s = 0;
   for (std::size_t i = 0; i < unexplained.rows.size(); ++i) {
-    const Row& row = unexplained.rows[i];
+    const Row row = unexplained.rows[i];
     const double time_s = column->rows[i].top;
     if (time_s == 0) continue;
     if (time_s >= longest_s / 5) rows.push_back(i);
@@ -42,7 +42,7 @@ void find_recompile(DiagnosisContext& context) {
   }
   if (rows.empty() || !context.matters(std::max(compile_s, cost_s), least_compile_share)) return;
 
-  const Row& first = unexplained.rows[rows.front()];
+  const Row first = unexplained.rows[rows.front()];
   Finding finding{.kind = "recompile", .cost_s = cost_s, .step = first.step};
   const std::string when = steps_in(first);
   if (context.compares_ranks(unexplained))

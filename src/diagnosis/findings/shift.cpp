@@ -52,7 +52,7 @@ void report_shift(DiagnosisContext& context, const SlowStretch& slow) {
     cost_s += (std::min(level.time_s, slow.time_s) - slow.quick.time_s) * level.steps;
   }
   if (!context.matters(cost_s)) return;
-  const std::vector<Row>& rows = context.steps.rows;
+  const Rows& rows = context.steps.rows;
   const Level& before = slow.rose() ? slow.quick : slow.beside();
   const Level& after = slow.rose() ? slow.beside() : slow.quick;
   const Attribution cause = attribute_shift(context, slow);
@@ -121,7 +121,7 @@ std::vector<Level> without_dips(std::vector<Level> levels) {
 }
 
 // The run in eighths, if each is slower than the one before and no few jumps make up the rise.
-std::vector<Level> gradual_rise(std::span<const Row> rows) {
+std::vector<Level> gradual_rise(RowSpan rows) {
   constexpr std::size_t parts = 8;
   if (rows.size() < 5 * parts) return {};
   std::vector<Level> levels;

@@ -25,15 +25,14 @@ struct Spike {
   double usual_s = 0;
 };
 
-void add_spikes(std::vector<Spike>& spikes, const std::vector<Row>& rows, std::size_t first,
-                std::size_t last) {
+void add_spikes(std::vector<Spike>& spikes, RowSpan rows, std::size_t first, std::size_t last) {
   const auto times = sample_of(last - first, [&](auto i) { return rows[first + i].time_s; });
   const double usual_s = median(times);
   const double batch =
       median(sample_of(last - first, [&](auto i) { return rows[first + i].batch; }));
   const double noise_s = std::max(least_deviations * robust_deviation(times), usual_s / 4);
   for (std::size_t i = first; i < last; ++i) {
-    const Row& row = rows[i];
+    const Row row = rows[i];
     // A larger batch may take longer in proportion.
     const double excess_s =
         row.time_s - usual_s * (batch > 0 ? std::max(row.batch / batch, 1.0) : 1);
@@ -81,7 +80,7 @@ void find_spike(DiagnosisContext& context) {
     return;
 
   const Attribution cause = attribute(context, rows, cost_s, 0, steps.rows.size());
-  const Row& row = steps.rows[worst.row];
+  const Row row = steps.rows[worst.row];
   Finding finding{.kind = "spike", .cost_s = cost_s, .rank = cause.rank, .phase = cause.phase()};
   finding.step = row.step;
   finding.marks = steps_of(steps, rows);

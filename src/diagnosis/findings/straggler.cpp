@@ -89,8 +89,8 @@ Leads leads_of(const StepTable& table, const Column& column, const SlowRanks& sl
   const auto count = static_cast<double>(slow.ranks.size());
   Leads leads{std::vector<double>(table.rows.size())};
   for (std::size_t i = 0; i < table.rows.size(); ++i) {
-    const Row& row = table.rows[i];
-    const Spread& spread = column.rows[i];
+    const Row row = table.rows[i];
+    const Spread spread = column.rows[i];
     const double others = row.ranks - count;
     if (spread.rank < 0 || others <= 0) continue;
     if (row.paused && column.kind == Column::Kind::own) continue;
@@ -109,12 +109,17 @@ Leads leads_of(const StepTable& table, const Column& column, const SlowRanks& sl
 
 // Whether the lead is costly, and spread over too many rows to be luck or a few spikes.
 bool is_lasting(const DiagnosisContext& context, const Leads& leads, double share) {
-  const std::vector<double> level = without_peaks(leads.by_row, most_spikes);
+  const double limit_s = level_below_peaks(leads.by_row, most_spikes);
+  double sum_s = 0;
   double squares = 0;
-  for (const double lead : level) squares += lead * lead;
+  for (const double whole_s : leads.by_row) {
+    const double lead_s = std::min(whole_s, limit_s);
+    sum_s += lead_s;
+    squares += lead_s * lead_s;
+  }
   // The sum must be 2.9 standard errors above chance. A table of n rows can reach only √n of them.
-  const double needed = std::min(2.9, 0.8 * std::sqrt(level.size()));
-  const double net_s = sum_of(level) - leads.by_chance_s;
+  const double needed = std::min(2.9, 0.8 * std::sqrt(leads.by_row.size()));
+  const double net_s = sum_s - leads.by_chance_s;
   return context.matters(leads.cost_s(), share) && context.matters(net_s, share / 2) &&
          net_s >= needed * std::sqrt(squares);
 }

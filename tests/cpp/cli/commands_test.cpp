@@ -256,6 +256,21 @@ TEST(Commands, ATraceHasAProcessForEachRankAndNoOverlapWithinAThread) {
   EXPECT_EQ(slices["checkpoint"], 2);
 }
 
+TEST(Commands, ATraceAndTheRowsCorrectTheClockAlike) {
+  const TempDir dir;
+  ScriptedRank rank(dir.path());
+  rank.step(1);
+  rank.heartbeat(60);
+  rank.step(1);
+  rank.close();
+  EXPECT_EQ(json::parse(
+                command({"export", dir.path(), "--format", "jsonl", "--steps", "2:"}).out)["time"],
+            1'000'062);
+  const json step =
+      json::parse(command({"export", dir.path(), "--format", "trace"}).out)["traceEvents"].back();
+  EXPECT_EQ(step["ts"].get<double>() + step["dur"].get<double>(), 62e6);
+}
+
 TEST(Commands, AForeignLogClaimsOnlyStepTimesAndCurves) {
   const TempDir dir;
   std::string timed;

@@ -123,7 +123,7 @@ TEST(Findings, ALongBatchIsNoStall) {
     table.by_step.rows.push_back({.step = step, .time_s = 0.1 * size, .batch = 1000 * size});
   }
   EXPECT_EQ(gist(detail::diagnose(table)), "");
-  for (detail::Row& row : table.by_step.rows) row.batch = 1000;
+  for (std::size_t i = 0; i < 200; ++i) table.by_step.rows.set_batch(i, 1000);
   EXPECT_NE(gist(detail::diagnose(table)), "");
 }
 

@@ -12,7 +12,7 @@ class ScriptedJob {
   ScriptedJob(const std::filesystem::path& dir, const detail::Job& job, bool summaries = true) {
     for (int rank = 0; rank < job.world_size; ++rank) {
       ranks.emplace_back(dir, RankSetup{.rank = rank, .job = job});
-      if (summaries && job.world_size > 1) books_.emplace_back(ranks.back(), ranks.front());
+      if (summaries && job.world_size > 1) intervals_.emplace_back(ranks.back(), ranks.front());
     }
   }
 
@@ -46,12 +46,15 @@ class ScriptedJob {
   }
 
  private:
-  class Books final : detail::IntervalAggregator::Listener {
+  class Intervals final : detail::IntervalAggregator::Listener {
    public:
-    Books(ScriptedRank& rank, ScriptedRank& lead)
-        : rank_(rank), lead_(lead), aggregator_(rank.header().setup, rank.names, *this) {
+    Intervals(ScriptedRank& rank, ScriptedRank& lead)
+        : rank_(rank),
+          lead_(lead),
+          timeline_(rank.header().setup.job.untimed_steps, &rank.names.keys, aggregator_),
+          aggregator_(rank.header().setup, rank.names, timeline_, *this) {
       rank.tap = [this](const Event& event) {
-        if (event.kind != Event::Kind::summary) aggregator_.apply(event);
+        if (event.kind != Event::Kind::summary) timeline_.apply(event);
       };
     }
 
@@ -63,10 +66,11 @@ class ScriptedJob {
 
     ScriptedRank& rank_;
     ScriptedRank& lead_;
+    detail::Timeline timeline_;
     detail::IntervalAggregator aggregator_;
   };
 
-  std::deque<Books> books_;
+  std::deque<Intervals> intervals_;
 };
 
 }  // namespace stepwatch::test

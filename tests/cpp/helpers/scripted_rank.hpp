@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <initializer_list>
 
+#include "journal/journal_writer.hpp"
 #include "journal/run_directory.hpp"
 #include "journal/sums_codec.hpp"
 #include "support/file.hpp"
@@ -21,7 +22,7 @@ inline Item loss(double value) { return Item::of(detail::key::loss, value); }
 struct RankSetup {
   int rank = 0;
   detail::Job job{};
-  std::int64_t attempt = 0;
+  std::optional<std::int64_t> attempt = 0;
   double start_unix_s = 1'000'000;
 };
 
@@ -91,7 +92,9 @@ class ScriptedRank {
 
   void collect(double time_s) { spend(Event::Kind::gc, time_s); }
   void compile(double time_s) { spend(Event::Kind::compile, time_s); }
-  void heartbeat() { write({.kind = Event::Kind::heartbeat}); }
+  void heartbeat(double drift_s = 0) {
+    write({.kind = Event::Kind::heartbeat, .number = to_ns(drift_s)});
+  }
 
   /// Raises the alarm for the step in progress, or repeats that of another rank.
   void hang(std::string_view phase, double idle_s, std::optional<int> rank = {},
@@ -102,8 +105,8 @@ class ScriptedRank {
            .items = items,
            .text = phase});
   }
-  void recover(double idle_s) {
-    const std::array items = hang_items(idle_s, {});
+  void recover(double idle_s, std::optional<int> rank = {}) {
+    const std::array items = hang_items(idle_s, rank);
     write({.kind = Event::Kind::recover, .items = items});
   }
 

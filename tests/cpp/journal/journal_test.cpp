@@ -1,4 +1,4 @@
-#include "journal/journal.hpp"
+#include "journal/journal_writer.hpp"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <random>
 
 #include "helpers/rig.hpp"
-#include "journal/replay.hpp"
+#include "journal/records.hpp"
 #include "journal/sums_codec.hpp"
 
 namespace stepwatch::detail {
@@ -56,11 +56,11 @@ struct RandomJournal {
 
 struct ReadBack {
   explicit ReadBack(std::string_view bytes) {
-    JournalReader reader(memory_source(bytes), "test", [this](std::string_view) { ++warnings; });
+    EventReader reader(memory_source(bytes), "test", [this](std::string_view) { ++warnings; });
     take(reader);
     reader.check_tail();
   }
-  void take(JournalReader& reader) {
+  void take(EventReader& reader) {
     while (const Event* event = reader.next()) {
       if (event->kind == Event::Kind::step)
         lines.push_back(RandomJournal::describe(*event, reader.names()));
@@ -88,7 +88,7 @@ TEST(Journal, GivesBackEveryBitOfRandomEvents) {
 TEST(Journal, IsFollowedAsItGrowsAFewBytesAtATime) {
   const RandomJournal journal(1, 5);
   std::size_t visible = 100;
-  JournalReader reader(
+  EventReader reader(
       [&](std::uint64_t offset, std::span<char> buffer) {
         return memory_source(std::string_view(journal.bytes).substr(0, visible))(offset, buffer);
       },
@@ -127,10 +127,37 @@ TEST(Journal, ADamagedByteAnywhereCostsOneFrameAndNoName) {
 
 TEST(Journal, ANewerVersionIsRefusedClearly) {
   std::string bytes;
-  append_frame(bytes, {journal_format.magic, 2, ""}, "whatever it holds");
+  append_frame(bytes, {journal_format.magic, 3, ""}, "whatever it holds");
   const std::string message = test::refusal<NewerFormat>([&] { const ReadBack read(bytes); });
-  EXPECT_PRED2(test::mentions, message, "version 2");
+  EXPECT_PRED2(test::mentions, message, "version 3");
   EXPECT_PRED2(test::mentions, message, "upgrade");
+}
+
+TEST(Journal, AFlippedVersionIsDamageAndNoNewerVersion) {
+  const RandomJournal journal(4, 2);
+  std::string bytes = journal.bytes;
+  bytes[3] ^= 1;
+  const ReadBack read(bytes);
+  EXPECT_EQ(read.lines, journal.lines);
+  EXPECT_EQ(read.warnings, 1);
+}
+
+TEST(Journal, KindsPartsAndFramesOfALaterReleaseArePassedOver) {
+  const Vocabulary names;
+  std::string bytes = JournalWriter({}, names).output();
+  append_frame(bytes, journal_format, "\x07 a frame of an unknown kind");
+  std::string events = {events_frame, 0};
+  events += {100, 10, 3, 'a', 'b', 'c'};  // Kind 100, 5 ns on, with 3 bytes.
+  events += {14, 10, 2, 6, 'x'};          // A heartbeat of number 3, with a part too many.
+  events += {4, 10, 2, 0};                // Step 1, with no values.
+  append_frame(bytes, journal_format, events);
+
+  EventReader reader(memory_source(bytes), "test",
+                     [](std::string_view message) { ADD_FAILURE() << message; });
+  std::vector<std::tuple<Event::Kind, std::int64_t, std::int64_t>> found;
+  while (const Event* event = reader.next())
+    found.emplace_back(event->kind, event->time_ns, event->number);
+  EXPECT_EQ(found, (decltype(found){{Event::Kind::heartbeat, 10, 3}, {Event::Kind::step, 15, 1}}));
 }
 
 TEST(Journal, ReplayGivesTheRecordsThatTheSinksGot) {

@@ -38,8 +38,8 @@ TEST(JobSums, GivesTheSameFiguresHoweverEntriesFallToRanks) {
     std::vector<const Summary*> group;
     group.reserve(ranks.size());
     for (const Summary& rank : ranks) group.push_back(&rank);
-    const Record record =
-        global_record({group}, {.world_size = static_cast<int>(ranks.size())}, {}, names);
+    const Job job{.world_size = static_cast<int>(ranks.size())};
+    const Record record = global_record({group}, job_sums({group}, job, {}), job, names);
     ASSERT_EQ(record.at("loss/global"),
               static_cast<double>(weighted) / static_cast<double>(tokens));
     ASSERT_EQ(record.at("mean/global"), record.at("loss/global"));

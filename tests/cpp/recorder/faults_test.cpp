@@ -4,7 +4,8 @@
 #include <atomic>
 
 #include "helpers/rig.hpp"
-#include "journal/run_directory.hpp"
+#include "journal/attempts.hpp"
+#include "journal/event_reader.hpp"
 #include "recorder/engine.hpp"
 
 namespace stepwatch::test {
@@ -97,8 +98,8 @@ TEST(Sinks, AStuckOnesQueueIsBounded) {
 
 std::vector<std::pair<detail::Event::Kind, std::int64_t>> journalled_hangs(const Rig& rig) {
   std::vector<std::pair<detail::Event::Kind, std::int64_t>> found;
-  detail::JournalReader reader(detail::list_attempts(rig.dir.path(), {}).at(0).journals.at(0).path,
-                               {});
+  detail::EventReader reader(detail::list_attempts(rig.dir.path(), {}).at(0).journals.at(0).path,
+                             {});
   while (const detail::Event* event = reader.next()) {
     if (event->kind != detail::Event::Kind::hang && event->kind != detail::Event::Kind::recover)
       continue;

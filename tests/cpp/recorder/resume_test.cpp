@@ -146,7 +146,7 @@ TEST(Resume, ADamagedOrNewerStateIsRefusedAndChangesNothing) {
     EXPECT_NE(refused({good.version, good.step, good.data.substr(0, at)}), "") << at;
   }
   EXPECT_PRED2(mentions, refused({good.version, 6, good.data}), "step");
-  EXPECT_PRED2(mentions, refused({2, good.step, good.data}), "upgrade");
+  EXPECT_PRED2(mentions, refused({3, good.step, good.data}), "upgrade");
   EXPECT_EQ(run.steps(), 0);
 }
 

@@ -179,7 +179,7 @@ TEST(Table, OneRanksPauseIsNoPartOfTheOthersSteps) {
   EXPECT_DOUBLE_EQ(report.run.wall->pauses.at("checkpoint"), 20);
   EXPECT_DOUBLE_EQ(*report.goodput, 0.2);
   EXPECT_DOUBLE_EQ(report.run.by_rank.at(3).train_s, 5);
-  EXPECT_DOUBLE_EQ(*detail::LiveRun(dir.path(), {}).update().throughput, 400);
+  EXPECT_DOUBLE_EQ(*status_of(dir).throughput, 400);
   for (const detail::RankSum& rank : report.run.by_step.find(detail::Column::Kind::own)->ranks) {
     EXPECT_FLOAT_EQ(rank.bins[2], 1);  // Step 3 on the heat map.
   }

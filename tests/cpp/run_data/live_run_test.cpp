@@ -2,14 +2,14 @@
 
 #include <gtest/gtest.h>
 
+#include "helpers/reading.hpp"
 #include "helpers/scripted_job.hpp"
-#include "helpers/temp_dir.hpp"
 #include "report/status_text.hpp"
 
 namespace stepwatch::test {
 namespace {
 
-using detail::LiveRun;
+using detail::RunDataReader;
 using detail::RunStatus;
 
 TEST(LiveRun, ShowsEachRanksPhaseAndHeartbeat) {
@@ -23,7 +23,7 @@ TEST(LiveRun, ShowsEachRanksPhaseAndHeartbeat) {
   job.ranks[1].heartbeat();
   job.flush();
 
-  const RunStatus run = LiveRun(dir.path(), {}).update();
+  const RunStatus run = status_of(dir);
   EXPECT_EQ(run.throughput, 400);
   EXPECT_EQ(run.loss, 3);
   const std::vector<std::string> lines = status_lines(run, "runs/a", "", {1'000'056}, {});
@@ -40,13 +40,13 @@ TEST(LiveRun, ReadsOnlyNewBytes) {
   ScriptedRank rank(dir.path());
   while (rank.steps() < 100) rank.step(1);
   rank.flush();
-  LiveRun live(dir.path(), [](std::string_view warning) { ADD_FAILURE() << warning; });
-  EXPECT_EQ(live.update().ranks[0].step, 100);
+  RunDataReader live(dir.path(), [](std::string_view warning) { ADD_FAILURE() << warning; }, true);
+  EXPECT_EQ(status_of(live).ranks[0].step, 100);
 
   write_file(rank.path(), std::string(std::filesystem::file_size(rank.path()), 'x'));
   while (rank.steps() < 110) rank.step(2);
   rank.close();
-  const RunStatus run = live.update();
+  const RunStatus run = status_of(live);
   EXPECT_EQ(run.ranks[0].step, 110);
   EXPECT_EQ(run.ranks[0].step_s, 1.5);
   EXPECT_TRUE(run.finished);
@@ -57,14 +57,14 @@ TEST(LiveRun, MovesOnToANewAttempt) {
   ScriptedRank first(dir.path());
   while (first.steps() < 20) first.step(1);
   first.flush();
-  LiveRun live(dir.path(), {});
-  EXPECT_EQ(live.update().ranks[0].step, 20);
+  RunDataReader live(dir.path(), {}, true);
+  EXPECT_EQ(status_of(live).ranks[0].step, 20);
 
   ScriptedRank second(dir.path(), {.attempt = 1});
   second.restore(detail::Resume::unknown(10));
   second.step(1);
   second.flush();
-  const RunStatus run = live.update();
+  const RunStatus run = status_of(live);
   EXPECT_EQ(run.attempt, 1);
   EXPECT_EQ(run.ranks[0].step, 11);
 }
@@ -78,7 +78,7 @@ TEST(LiveRun, FitsAnyScreenAndKeepsTheHungRankInView) {
   job.ranks[0].hang("data", 600, 33);
   job.flush();
   job.unshare_disk();
-  const RunStatus run = LiveRun(dir.path(), {}).update();
+  const RunStatus run = status_of(dir);
   ASSERT_EQ(run.ranks.size(), 40U);
   for (const std::size_t size : {1, 3, 7, 10, 60}) {
     const auto lines =

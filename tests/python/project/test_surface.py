@@ -39,6 +39,7 @@ def test_the_package_exports_only_these(script):
     assert public(listed) == {
         *CLASSES,
         *("RunInfo", "WandbSink", "bytes_per_token", "load", "nats_and_bytes", "peak_flops"),
+        "report",
         "transformer_flops_per_token",
     }
     assert repr(stepwatch.Phase) == "<class 'stepwatch.Phase'>"

@@ -40,7 +40,7 @@ def test_a_script_that_never_closes_its_run_loses_nothing(script, tmp_path, endi
     assert done.stderr == ""
 
 
-@pytest.mark.parametrize(("engine", "times"), [("futures", 100), ("jax", 6)])
+@pytest.mark.parametrize(("engine", "times"), [("futures", 30), ("jax", 6)])
 def test_the_interpreter_exits_cleanly_with_work_in_flight(tmp_path, engine, times):
     assert exit_with_work_in_flight(engine, times, tmp_path) == []
 

@@ -1,7 +1,6 @@
-"""Resumed runs as other programs read them, and the formats of earlier releases."""
+"""Resumed runs as other programs read them, and how an attempt ended."""
 
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -30,13 +29,32 @@ def test_every_loader_shows_one_value_a_step_after_two_resumes(tmp_path):
             while run.steps < end:
                 run.step(loss=attempt)
     expected = [(10, 0), (20, 0), (30, 0.5), (40, 2), (50, 2), (60, 2)]
-    directory = str(tmp_path / "tb")
-    assert list(zip(*stepwatch.load(tmp_path)["loss/global"], strict=True)) == expected
-    scalars = event_accumulator.EventAccumulator(directory).Reload().Scalars("loss/global")
+    assert_every_loader_shows(tmp_path, expected)
+
+
+def test_every_loader_gets_back_the_steps_that_a_wrong_launch_hid(tmp_path):
+    states = []
+    for attempt, (resumed, end) in enumerate([(None, 20), (0, 40), (None, 30), (1, 50)]):
+        with stepwatch.Run(tmp_path, sinks=["tensorboard"], on_warning=lambda _: None) as run:
+            if resumed is not None:
+                run.load_state_dict(states[resumed])
+            with run.phase("eval") as phase:
+                phase.add(loss=attempt)
+            while run.steps < end:
+                run.step(loss=attempt)
+            states.append(run.state_dict())
+    assert_every_loader_shows(tmp_path, [(10, 0), (20, 0), (30, 1), (40, 1), (50, 3)])
+    assert_every_loader_shows(tmp_path, [(0, 0), (20, 1), (40, 3)], "eval/loss/global")
+
+
+def assert_every_loader_shows(run_dir, expected, key="loss/global"):
+    directory = str(run_dir / "tb")
+    assert list(zip(*stepwatch.load(run_dir)[key], strict=True)) == expected
+    scalars = event_accumulator.EventAccumulator(directory).Reload().Scalars(key)
     assert [(event.step, event.value) for event in scalars] == expected
-    tensors = plugin_event_accumulator.EventAccumulator(directory).Reload().Tensors("loss/global")
+    tensors = plugin_event_accumulator.EventAccumulator(directory).Reload().Tensors(key)
     assert [(event.step, event.tensor_proto.float_val[0]) for event in tensors] == expected
-    assert fast_loader_scalars(directory, "loss/global") == expected
+    assert fast_loader_scalars(directory, key) == expected
 
 
 @pytest.mark.parametrize(
@@ -76,32 +94,3 @@ def test_an_exception_from_before_a_run_opened_is_not_its_own(tmp_path):
     except MemoryError:
         stepwatch.Run(tmp_path, sinks=[]).close()
     assert report(tmp_path)["state"] == "finished"
-
-
-def test_a_version_1_run_opens_whole_and_goes_on(tmp_path):
-    """It has two attempts: one rank that fails, then two. metrics.jsonl was written live."""
-    run_dir = shutil.copytree(TESTS / "fixtures/v1/run", tmp_path / "run")
-    curves = stepwatch.load(run_dir)
-    points = 0
-    for line in (run_dir / "metrics.jsonl").read_text().splitlines():
-        record = json.loads(line)
-        if record["attempt"] == 0 and record["step"] > 15:
-            continue
-        for key in record.keys() - {"step", "time", "phase", "attempt", "ranks"}:
-            points += 1
-            assert (record["step"], pytest.approx(record[key])) in zip(*curves[key], strict=True)
-    assert points > 100
-    assert curves["loss/global"] == ([10, 20, 30], pytest.approx([5.5, 49 / 3, 25.5]))
-
-    with stepwatch.Run(run_dir, start_step=30, sinks=[]) as run:
-        run.step(tokens=1)
-    assert (run.last["attempt"], run.last["tokens/total"]) == (2, 451)
-
-
-def test_a_version_1_state_restores(open_run):
-    with open_run() as run:
-        run.load_state_dict(json.loads((TESTS / "fixtures/v1/state.json").read_text()))
-        run.step(loss=22, tokens=10)
-    found = [run.last[key] for key in ("step", "loss/global", "tokens/total", "lr/global")]
-    assert found == [16, 14.5, 160, 0.5]
-    assert len(run.history("step")) == 16

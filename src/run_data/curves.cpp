@@ -1,0 +1,42 @@
+#include "run_data/curves.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+namespace stepwatch::detail {
+
+void thin(Series& series, std::size_t first, std::size_t width) {
+  std::vector<double>& values = series.values;
+  std::size_t kept = first;
+  const auto keep = [&](std::size_t i) {
+    series.steps[kept] = series.steps[i];
+    values[kept++] = values[i];
+  };
+  for (; first < values.size(); first += width) {
+    std::optional<std::pair<std::size_t, std::size_t>> ends;  // The lowest and the highest.
+    for (std::size_t i = first; i < std::min(first + width, values.size()); ++i) {
+      if (!std::isfinite(values[i])) continue;
+      if (!ends) ends = {i, i};
+      if (values[i] < values[ends->first]) ends->first = i;
+      if (values[i] > values[ends->second]) ends->second = i;
+    }
+    if (!ends) continue;
+    keep(std::min(ends->first, ends->second));
+    if (ends->first != ends->second) keep(std::max(ends->first, ends->second));
+  }
+  series.steps.resize(kept);
+  values.resize(kept);
+}
+
+void BoundedCurve::make_room() {
+  if (thinned_ > 0) thin(points_, thinned_, width_);
+  if (points_.steps.size() >= most_points) {
+    thin(points_, 1, 4);
+    width_ *= 2;
+  }
+  thinned_ = points_.steps.size();
+  raw_points_ = std::max<std::size_t>(width_, 4096);
+}
+
+}  // namespace stepwatch::detail

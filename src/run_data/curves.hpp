@@ -1,0 +1,34 @@
+// Curves that keep their shape in bounded memory.
+#pragma once
+
+#include "stepwatch/load.hpp"
+
+namespace stepwatch::detail {
+
+/// Keeps the lowest and the highest finite point of every `width` points from `first` on.
+void thin(Series& series, std::size_t first, std::size_t width);
+
+/// It has every point of a curve of up to a quarter of a million. Of a longer one it keeps the
+/// first, the last, and the lowest and highest of each stretch.
+class BoundedCurve {
+ public:
+  void add(std::int64_t step, double value) {
+    if (points_.steps.size() - thinned_ >= raw_points_) [[unlikely]]
+      make_room();
+    points_.steps.push_back(step);
+    points_.values.push_back(value);
+  }
+  Series take() { return std::move(points_); }
+
+ private:
+  static constexpr std::size_t most_points = std::size_t{1} << 18;
+
+  void make_room();
+
+  Series points_;
+  std::size_t thinned_ = 0;               // So many points are final.
+  std::size_t raw_points_ = most_points;  // So many more may gather before they are thinned.
+  std::size_t width_ = 2;
+};
+
+}  // namespace stepwatch::detail
