@@ -100,7 +100,7 @@ RELEASED = 1215b51
 build-released: configure
 	@test -d build/released || { mkdir build/released; git archive $(RELEASED) | tar -xC build/released; }
 	cmake --log-level=NOTICE -G Ninja -S build/released -B build/released/build \
-	  -DSTEPWATCH_BUILD_PYTHON=ON -DSTEPWATCH_BUILD_CLI=OFF -DPython_EXECUTABLE="$$(command -v python)" \
+	  -DSTEPWATCH_BUILD_PYTHON=ON -DSTEPWATCH_BUILD_CLI=ON -DPython_EXECUTABLE="$$(command -v python)" \
 	  -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
 	cmake --build build/released/build
 
