@@ -1,4 +1,4 @@
-// The search for findings. Each finder takes the time that it explains out of the evidence, so a
+// The search for findings. Each finder takes the time that it explains out of the step table, so a
 // later and more general one does not report the same cause again.
 #pragma once
 
@@ -42,17 +42,17 @@ class DiagnosisContext {
 
   const RunData& run;
   const double train_s;
-  /// The finest evidence.
+  /// The finest table.
   UnexplainedTime steps;
   /// The rows at which the level of `steps` changes.
   std::vector<std::size_t> level_changes;
   std::map<std::string, PauseCost> pauses;
   std::vector<Finding> findings;
 
-  /// The finest evidence that has all ranks.
+  /// The finest table that has all ranks.
   UnexplainedTime& ranks() { return intervals_ ? *intervals_ : steps; }
   bool by_interval() const { return intervals_.has_value(); }
-  /// Whether `evidence` can single a rank out.
+  /// Whether `unexplained` can single a rank out.
   bool compares_ranks(const UnexplainedTime& unexplained) const;
   bool matters(double cost_s, double share = least_share) const {
     return cost_s > 0 && cost_s >= share * train_s;
@@ -62,11 +62,11 @@ class DiagnosisContext {
   /// "12% of training time".
   std::string share_of(double cost_s) const;
 
-  /// Explains seconds per step of a row, here and in the other evidence.
+  /// Explains seconds per step of a row, here and in the other table.
   void explain(UnexplainedTime& unexplained, std::size_t row, double time_s);
   /// The same for every row, with the seconds of all its steps.
   void explain_rows(UnexplainedTime& unexplained, std::span<const double> times_s);
-  /// Takes seconds per step from one column only, here and in the other evidence.
+  /// Takes seconds per step from one column only, here and in the other table.
   void clear(UnexplainedTime& unexplained, Column& column, std::size_t row, double time_s);
 
  private:

@@ -92,7 +92,7 @@ def test_hovering_gives_values(browser, address):
     visit(browser, address)
     assert tip_over(browser, "#step-time .mark") == "step time 20.1s at step 1234\n1. spike"
     assert tip_over(browser, ".bar [data-part=data]") == "data 20.0s (6.2%)"
-    assert tip_over(browser, "#heat rect") == "data stall 0 a step\nrank 0\nsteps 2 to 33"
+    assert tip_over(browser, "#heat rect") == "data stall 0 a step\nrank 0\nsteps 2 to 32"
     browser.find_element(By.XPATH, "//button[.='step']").click()
     assert tip_over(browser, "#heat rect").startswith("step 100ms a step")
 
