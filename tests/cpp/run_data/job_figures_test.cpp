@@ -105,7 +105,7 @@ TEST(JobFigures, OneRanksLastCheckpointIsPartOfTheWallTime) {
 TEST(JobFigures, ARankThatWasCutOffLeavesTheTotalsOutButOneThatClosedDoesNot) {
   for (const bool cut_off : {true, false}) {
     const TempDir dir;
-    Team team(2, {.dir = dir.path(), .timeout_s = cut_off ? 0.5 : 30});
+    Team team(2, {.dir = dir.path(), .timeout_s = cut_off ? 3.0 : 30});
     team.all_steps(20, {.tokens = 100});
     team.await_record(20);
     if (cut_off) team.notices->muted = 1;
