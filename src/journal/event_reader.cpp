@@ -49,9 +49,9 @@ bool EventReader::next_frame() {
       ByteReader in(frame->data);
       const std::uint8_t kind = in.byte();
       if (kind == header_frame) {
-        const std::vector<Copy> copies = read_header(*frame);
+        const std::vector<EventCopy> copies = read_header(*frame);
         std::uint64_t until = sequence_;
-        for (const Copy& copy : copies) until = std::max(until, copy.sequence + 1);
+        for (const EventCopy& copy : copies) until = std::max(until, copy.sequence + 1);
         if (until > sequence_) lose_frames(until, copies, frame->offset);
       }
       if (kind != events_frame) continue;
@@ -61,7 +61,7 @@ bool EventReader::next_frame() {
         // The lost frames may have named extras or phases too.
         const auto copies = read_next_header();
         may_have_lost_restore_ |= !copies || version_ < 2;
-        lose_frames(sequence, copies.value_or(std::vector<Copy>()), frame->offset);
+        lose_frames(sequence, copies.value_or(std::vector<EventCopy>()), frame->offset);
       }
       sequence_ = sequence + 1;
       in_ = in;
@@ -76,11 +76,11 @@ bool EventReader::next_frame() {
   return true;
 }
 
-std::vector<EventReader::Copy> EventReader::read_header(const FrameReader::Frame& frame) {
+std::vector<EventCopy> EventReader::read_header(const FrameReader::Frame& frame) {
   ByteReader in(frame.data.substr(1));
   Header header = decode_header(in.text(), frame.version);
-  std::vector<Copy> copies(frame.version < 2 ? 0 : in.length());
-  for (Copy& copy : copies) {
+  std::vector<EventCopy> copies(frame.version < 2 ? 0 : in.length());
+  for (EventCopy& copy : copies) {
     copy.sequence = in.varint();
     copy.bytes = in.text();
     ByteReader event(copy.bytes);
@@ -98,7 +98,7 @@ std::vector<EventReader::Copy> EventReader::read_header(const FrameReader::Frame
   return copies;
 }
 
-std::optional<std::vector<EventReader::Copy>> EventReader::read_next_header() {
+std::optional<std::vector<EventCopy>> EventReader::read_next_header() {
   FrameReader ahead(frames_.source(), journal_format, frames_.offset());
   while (const auto frame = ahead.next()) {
     if (frame->data.starts_with(static_cast<char>(header_frame))) return read_header(*frame);
@@ -107,13 +107,13 @@ std::optional<std::vector<EventReader::Copy>> EventReader::read_next_header() {
 }
 
 // Puts a gap in place of the frames before `until`: after their other events, and before a `close`.
-void EventReader::lose_frames(std::uint64_t until, const std::vector<Copy>& copies,
+void EventReader::lose_frames(std::uint64_t until, const std::vector<EventCopy>& copies,
                               std::uint64_t offset) {
   report_damage(offset);
   std::string gap;
   EventBase base;
   put_event(gap, {.kind = Event::Kind::gap, .flag = true, .time_ns = base_.time_ns}, base);
-  for (const Copy& copy : copies) {
+  for (const EventCopy& copy : copies) {
     if (copy.sequence < sequence_ || copy.sequence >= until) continue;
     if (!gap.empty() && copy.bytes[0] == static_cast<char>(Event::Kind::close))
       recovered_.push_back(std::exchange(gap, {}));

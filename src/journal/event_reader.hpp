@@ -40,11 +40,6 @@ class EventReader {
   const Header& find_attempt();
 
  private:
-  struct Copy {
-    std::uint64_t sequence = 0;
-    std::string bytes;
-  };
-
   [[gnu::always_inline]] const Event* read_event() {
     try {
       return decoder_.read(in_, base_, version_);
@@ -56,9 +51,9 @@ class EventReader {
   void lose_rest_of_frame();
   const Event* next_slowly();
   bool next_frame();
-  std::vector<Copy> read_header(const FrameReader::Frame& frame);
-  std::optional<std::vector<Copy>> read_next_header();
-  void lose_frames(std::uint64_t until, const std::vector<Copy>& copies, std::uint64_t offset);
+  std::vector<EventCopy> read_header(const FrameReader::Frame& frame);
+  std::optional<std::vector<EventCopy>> read_next_header();
+  void lose_frames(std::uint64_t until, const std::vector<EventCopy>& copies, std::uint64_t offset);
   void report_damage(std::uint64_t offset);
 
   FrameReader frames_;

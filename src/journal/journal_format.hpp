@@ -33,6 +33,12 @@ struct Header {
   bool uses_jax() const { return versions.contains("jax") && !versions.contains("torch"); }
 };
 
+/// An encoded event that a repeated header carries, in case its own frame is damaged.
+struct EventCopy {
+  std::uint64_t sequence = 0;  ///< Of the frame that holds the event.
+  std::string bytes;
+};
+
 std::string encode(const Header& header);
 /// Throws ReadError. Members that a later release has added are passed over.
 Header decode_header(std::string_view bytes, int version);

@@ -56,7 +56,7 @@ void JournalWriter::append(const Event& event) {
 void JournalWriter::keep_copy(const Event& event) {
   using enum Event::Kind;
   if (event.kind != settings && event.kind != restore && event.kind != close) return;
-  Copy& copy = copies_[event.kind] = {sequence_, {}};
+  EventCopy& copy = copies_[event.kind] = {sequence_, {}};
   EventBase base;
   put_event(copy.bytes, event, base);
   // Settings may change in every step, so their copy waits for the next header.

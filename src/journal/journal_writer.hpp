@@ -23,11 +23,6 @@ class JournalWriter {
   std::string& output() { return output_; }
 
  private:
-  struct Copy {
-    std::uint64_t sequence = 0;  // Of the frame that holds the event.
-    std::string bytes;
-  };
-
   void keep_copy(const Event& event);
   void repeat_header();
 
@@ -37,8 +32,8 @@ class JournalWriter {
   std::uint32_t phases_told_;
   std::string frame_;
   EventBase base_;
-  std::uint64_t sequence_ = 0;          // Of the open frame.
-  std::map<Event::Kind, Copy> copies_;  // The latest of each kind.
+  std::uint64_t sequence_ = 0;               // Of the open frame.
+  std::map<Event::Kind, EventCopy> copies_;  // The latest of each kind.
   std::int64_t header_due_in_bytes_ = 0;
   std::string output_;
 };

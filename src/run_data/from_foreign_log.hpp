@@ -1,4 +1,4 @@
-// The run table of a log that another program wrote.
+// The run data of a log that another program wrote.
 #pragma once
 
 #include "importers/foreign_log.hpp"

@@ -49,7 +49,7 @@ std::vector<RankSum> as_rank_sums(std::vector<BinnedSum>& ranks, unsigned shift)
 void SettledSums::add_pause(const Pause& pause, double share) {
   for (const auto& [name, time_ns] : pause.parts_ns())
     pauses_ns[name] += std::llround(static_cast<double>(time_ns) * share);
-  if (pause.in_warmup) warmup_pauses_ns.push_back(pause.time_ns());
+  if (pause.in_warmup) warmup_pause_ns += pause.time_ns();
 }
 
 StepTableBuilder::StepTableBuilder(const TableLayout& layout) : layout_(layout) {

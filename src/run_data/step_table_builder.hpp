@@ -35,7 +35,7 @@ struct SettledSums {
   PaceSums whole{};  ///< Of the rows that lack no rank and no count, and so give rates.
   std::int64_t since_whole_ns = 0;                  ///< The training time after the last of those.
   std::map<std::string, std::int64_t> pauses_ns{};  ///< The job's, by `pause_class`.
-  std::vector<std::int64_t> warmup_pauses_ns{};     ///< Those of them that were in untimed steps.
+  std::int64_t warmup_pause_ns = 0;                 ///< How much of them was in untimed steps.
   std::optional<std::int64_t> last_key{};
   std::int64_t last_pause_ns = 0;  ///< Of that row.
   /// The latest rows, if they were asked for.

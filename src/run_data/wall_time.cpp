@@ -1,7 +1,6 @@
 #include "run_data/wall_time.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace stepwatch::detail {
 namespace {
@@ -58,9 +57,7 @@ AttemptWall wall_time_of(const AttemptSums& attempt) {
   SettledSums pauses = attempt.job;
   std::int64_t pause_ns = 0;
   for (const auto& [name, time_ns] : pauses.pauses_ns) pause_ns += time_ns;
-  const auto& in_warmup = pauses.warmup_pauses_ns;
-  const std::int64_t warmup_pause_ns = std::min(
-      std::accumulate(in_warmup.begin(), in_warmup.end(), std::int64_t{0}), job.warmup_end_ns);
+  const std::int64_t warmup_pause_ns = std::min(pauses.warmup_pause_ns, job.warmup_end_ns);
   pause_ns -= warmup_pause_ns;
   const std::int64_t train_ns =
       std::max<std::int64_t>(job.standing_end_ns - job.warmup_end_ns - pause_ns, 0);
