@@ -64,6 +64,11 @@ std::vector<Failure> check(const Report& report, const Requirements& requirement
                      report.run.last_step)});
   } else if (!died && report.run.steps == 0) {
     failures.push_back({Failure::Check::state, report.state, "No step has finished."});
+  } else if (!died && report.run.origin.ends_in_traceback) {
+    failures.push_back({Failure::Check::state, "failed", "The log ends in a Python traceback."});
+  } else if (!died && report.run.has_damage) {
+    failures.push_back({Failure::Check::state, "damaged",
+                        "A part of the run's journals could not be used, so it cannot be judged."});
   }
   check_limits(report, requirements.limits, failures);
   return failures;

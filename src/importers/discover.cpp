@@ -174,8 +174,7 @@ void add_passed_over(std::map<std::string, RunFiles>& runs, const fs::path& root
   walk(root, {}, tree, {});
   std::set<fs::path> covered;
   for (const auto& [name, run] : runs) {
-    const fs::path first = run.ranks.empty() ? fs::path(name) : run.ranks.begin()->second[0];
-    covered.insert(*first.lexically_relative(root).begin());
+    if (run.ranks.empty()) covered.insert(*fs::path(name).lexically_relative(root).begin());
     for (const auto& [rank, files] : run.ranks)
       covered.insert(*files[0].lexically_relative(root).begin());
   }
@@ -185,6 +184,21 @@ void add_passed_over(std::map<std::string, RunFiles>& runs, const fs::path& root
         kind_of(root / file) != LogKind::none)
       runs.emplace((root / file).string(), RunFiles{RunFiles::Kind::text, {{0, {root / file}}}});
   }
+}
+
+// The files of several ranks are named by their folder, or one by one if other runs are in it too.
+std::vector<fs::path> paths_of(const RunFiles& run, const std::map<std::string, RunFiles>& runs) {
+  const auto is_below = [](const fs::path& path, const fs::path& folder) {
+    return path.string().starts_with((folder / "").string());
+  };
+  std::vector<fs::path> places;
+  for (const auto& [rank, files] : run.ranks)
+    places.push_back(run.kind == RunFiles::Kind::events ? files[0].parent_path() : files[0]);
+  fs::path folder = places[0].parent_path();
+  if (!is_below(places[1], folder)) folder = folder.parent_path();
+  const auto inside = std::ranges::count_if(
+      runs, [&](const auto& other) { return is_below(fs::path(other.first) / "", folder); });
+  return inside == 1 ? std::vector{folder} : places;
 }
 
 }  // namespace
@@ -201,11 +215,9 @@ std::vector<fs::path> find_runs(const fs::path& root, const KindOfText& kind_of,
     add_passed_over(runs, root, kind_of);
   if (runs.empty() || (runs.size() == 1 && !runs.begin()->second.ranks.empty())) return {root};
   std::vector<fs::path> paths;
-  paths.reserve(runs.size());
   for (const auto& [name, run] : runs) {
-    // The files of several ranks have no path in common.
-    const bool is_pattern = run.kind == RunFiles::Kind::text && run.ranks.size() > 1;
-    paths.push_back(is_pattern ? run.ranks.begin()->second[0] : fs::path(name));
+    std::ranges::copy(run.ranks.size() > 1 ? paths_of(run, runs) : std::vector<fs::path>{name},
+                      std::back_inserter(paths));
   }
   return paths;
 }

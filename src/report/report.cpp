@@ -108,16 +108,16 @@ std::string how_it_ended(const Report& report) {
                      report.run.ending.error);
 }
 
-std::string verdict_on(const Report& report, const std::string& doubt) {
-  if (!report.findings.empty()) {
-    const auto more = std::ssize(report.findings) - 1;
-    return report.findings.front().verdict +
-           (more > 0 ? fmt::format(" {} below.", counted(more, "more finding")) : "");
-  }
+std::string pace_of(const Report& report) {
+  return "Steps take " + human_duration(report.step_s->mean) + " on average";
+}
+
+// What a run with no finding is told in place of the all-clear. Empty if it has earned that.
+std::string reservation_on(const Report& report) {
   if (report.run.steps == 0) return "No step has finished.";
   if (!report.step_s) return "No step was timed, so nothing can be said of speed.";
-  const std::string pace = "Steps take " + human_duration(report.step_s->mean) + " on average";
-  if (!doubt.empty()) return fmt::format("{}, but {}.", pace, doubt);
+  const std::string pace = pace_of(report);
+  if (!report.doubt.empty()) return fmt::format("{}, but {}.", pace, report.doubt);
   if (report.run.by_step.rows.size() < fewest_rows_to_judge)
     return pace + ", but are too few to judge.";
   if (report.goodput && *report.goodput < 0.5) {
@@ -128,12 +128,23 @@ std::string verdict_on(const Report& report, const std::string& doubt) {
     return fmt::format("{}, but {} of the wall time is \"{}\".", pace,
                        percent(time_s / report.run.wall->total()), printable(name));
   }
-  if (!report.run.ending.error.empty()) return pace + ".";
-  return fmt::format("No problem found. {}. Checked{}: {}.", pace,
-                     report.state == "running" ? " so far" : "", joined(report.checked, ", "));
+  return report.run.ending.error.empty() ? "" : pace + ".";
 }
 
 }  // namespace
+
+bool Report::is_all_clear() const { return !in_trouble() && reservation_on(*this).empty(); }
+
+std::string verdict_on(const Report& report, std::string_view where_more) {
+  if (report.is_all_clear()) {
+    return fmt::format("No problem found. {}. Checked{}: {}.", pace_of(report),
+                       report.state == "running" ? " so far" : "", joined(report.checked, ", "));
+  }
+  if (!report.in_trouble()) return how_it_ended(report) + reservation_on(report);
+  const auto more = std::ssize(report.findings) - 1;
+  return how_it_ended(report) + report.findings.front().verdict +
+         (more > 0 ? fmt::format(" {} {}.", counted(more, "more finding"), where_more) : "");
+}
 
 Report make_report(RunData data, Now now) {
   Report report{std::move(data)};
@@ -150,7 +161,7 @@ Report make_report(RunData data, Now now) {
   if (report.step_s) report.step_parts = step_breakdown(run, report.step_s->mean);
   report.hot_lines = hot_lines(run);
   report.doubt = std::move(diagnosis.doubt);
-  report.verdict = how_it_ended(report) + verdict_on(report, report.doubt);
+  report.verdict = verdict_on(report, "below");
   report.notes = notes_on(run);
   std::ranges::move(blind_spots(run), std::back_inserter(report.notes));
   std::ranges::move(diagnosis.notes, std::back_inserter(report.notes));

@@ -35,7 +35,11 @@ struct Report {
   std::vector<std::string> notes{};
 
   bool in_trouble() const { return !findings.empty(); }
+  bool is_all_clear() const;
 };
+
+/// `where_more` says where the findings after the first are, as "below" does in `Report::verdict`.
+std::string verdict_on(const Report& report, std::string_view where_more);
 
 Report make_report(RunData data, Now now);
 /// Take `now` before the call, since the reading can take long. Throws as `read_run` does.

@@ -131,7 +131,7 @@ std::string set_up_html(const RunData& run) {
 
 std::string_view mood_of(const Report& report) {
   if (report.in_trouble()) return "trouble";
-  return report.verdict.starts_with("No problem found") ? "fine" : "unsure";
+  return report.is_all_clear() ? "fine" : "unsure";
 }
 
 std::string ranks_html(const Report& report) {

@@ -59,10 +59,7 @@ std::vector<Chart> sweep_charts(const RunData& run, const SweepRun& row, std::si
 void summarise(SweepRun& row, const Report& report, const std::string& sort_key) {
   const RunData& run = report.run;
   row.state = run.wall ? report.state : run.source;
-  row.verdict = report.verdict;
-  if (const std::string_view below = "below.";
-      report.findings.size() > 1 && row.verdict.ends_with(below))
-    row.verdict.replace(row.verdict.size() - below.size(), below.size(), "in its report.");
+  row.verdict = verdict_on(report, "in its report");
   if (run.wall && std::ssize(run.by_rank) < run.ranks)
     row.verdict.insert(0, fmt::format("Only {} of {} ranks. ", run.by_rank.size(), run.ranks));
   row.in_trouble = report.in_trouble();

@@ -126,6 +126,17 @@ def test_no_log_in_a_folder_goes_missing(tmp_path):
     assert [run.get("steps", run.get("state")) for run in listed] == [2, 2, "unreadable"]
 
 
+@pytest.mark.parametrize("name", ["rank_{}.csv", "rank_{}/metrics.csv"])
+def test_the_logs_of_a_runs_ranks_are_one_row_or_a_row_each(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    ranks = [name.format(rank) for rank in range(2)]
+    for file in [*(f"{job}/{rank}" for job in "ab" for rank in ranks), "b/other.csv"]:
+        (tmp_path / "runs" / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "runs" / file).write_text("step,loss\n1,3\n2,2\n")
+    listed = {run["path"]: run["ranks"] for run in json.loads(command("ls", "runs", "--json"))}
+    assert listed == {"runs/a": 2} | {f"runs/b/{file}": 1 for file in [*ranks, "other.csv"]}
+
+
 def test_a_config_key_that_is_named_like_a_figure_can_be_sorted_by(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     train("a", 1, steps=1000)
@@ -138,3 +149,4 @@ def test_a_journal_that_cannot_be_read_withholds_the_all_clear(sweep):
     assert report("runs/run9")["verdict"].startswith("No problem found")
     (sweep / "run9/journal/rank_0.attempt_1.journal").touch()
     assert report("runs/run9")["verdict"].endswith("journals could not be used.")
+    assert "cannot be judged" in command("check", "runs/run9", status=1)

@@ -125,3 +125,5 @@ def test_a_log_that_ends_in_a_traceback_gets_no_all_clear(tmp_path):
     (tmp_path / "first.log").write_text(traceback + LOG)
     assert report(tmp_path / "last.log")["verdict"].endswith("ends in a Python traceback.")
     assert report(tmp_path / "first.log")["verdict"].startswith("No problem found")
+    assert "- The log ends in a Python" in command("check", tmp_path / "last.log", status=1)
+    assert command("check", tmp_path / "first.log").startswith("Passed")
