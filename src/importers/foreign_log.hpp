@@ -41,6 +41,8 @@ struct ForeignRank {
   Series wall_times{};
   /// The first step after each restart, in order. Time that spans one is no step's.
   std::vector<std::int64_t> restarts{};
+  /// The first step of each epoch that follows one of unknown length. The same holds for these.
+  std::set<std::int64_t> after_uncounted{};
   std::set<std::string> percentages{};  ///< The keys whose values came with a "%".
   /// The steps after which the log tells of an evaluation and gives no value of it.
   std::vector<std::int64_t> evaluations{};
@@ -58,8 +60,9 @@ struct ForeignLog {
   /// What numbers the steps: a key's name, or else a phrase such as "the counter n/300".
   std::string step_key{};
   std::string numbered_by{};
-  std::optional<std::int64_t> end_step{};  ///< These two are as in Rows.
+  std::optional<std::int64_t> end_step{};  ///< These three are as in Rows.
   bool ends_in_traceback = false;
+  std::int64_t epoch_steps = 0;
   std::vector<std::string> stages{};  ///< Described, if it has several that differ.
   std::size_t stage = 0;              ///< Which of them was read.
 };

@@ -136,7 +136,9 @@ StepName step_name(std::string_view key) {
                 "step iter iteration stepnum stepno stepnumber iternum currentstep numupdates")) {
     return StepName::step;
   }
-  if (is_one_of(name, "steps it itr update updates iters iterations currentsteps batch batchidx")) {
+  if (is_one_of(
+          name,
+          "steps it itr update updates iters iterations currentsteps batch batchidx batchid")) {
     return StepName::weak;
   }
   if (name == "epoch" || name == "ep") return StepName::epoch;

@@ -142,7 +142,8 @@ Spans spans_of_clock(const Series& points, const ForeignRank& rank) {
   Spans spans;
   std::size_t start = 0;
   for (std::size_t i = 1; i < steps.size(); ++i) {
-    if (values[i] < values[i - 1] || restarts_within(rank, steps[i - 1], steps[i])) {
+    if (values[i] < values[i - 1] || restarts_within(rank, steps[i - 1], steps[i]) ||
+        rank.after_uncounted.contains(steps[i])) {
       start = i;
       continue;
     }

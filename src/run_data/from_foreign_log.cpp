@@ -92,6 +92,8 @@ RunData from_foreign_log(ForeignLog log, const ForeignOptions& options, const Wa
             .ends_in_traceback = log.ends_in_traceback,
             .stages = log.stages,
             .stage = log.stage};
+  if (log.producer != nullptr && log.producer->averages_over_epoch)
+    origin.loss_mean_steps = log.epoch_steps;
 
   const auto [timed_rank, timing] = find_timing(log, *fields.rank, options, warn);
   ForeignRows timed{{}, "No key of this log tells the time; see --time-key."};

@@ -127,6 +127,7 @@ struct LogOrigin {
   std::string mfu{};
   std::string nonfinite_count{};  ///< It counts the losses that were left out as not finite.
   bool ends_in_traceback = false;
+  std::int64_t loss_mean_steps = 0;   ///< If not 0, the loss is a mean that starts anew so often.
   bool per_device = false;            ///< The throughput is one device's, and not the job's.
   std::string timing{};               ///< Sentences on its step times.
   std::vector<std::string> stages{};  ///< These two are as in ForeignLog.

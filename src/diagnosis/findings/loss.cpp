@@ -142,6 +142,14 @@ void find_loss_trouble(DiagnosisContext& context) {
       loss, {!sign.empty(), std::clamp<std::int64_t>(steps / 20, least_warmup_steps, 2000),
              !context.running, run.earlier_loss});
   std::erase_if(rises, [&](const LossRise& rise) { return is_small_batch(context, rise); });
+  const auto is_within_mean = [&](const LossRise& rise) {
+    return rise.back_step && *rise.back_step - rise.step < run.origin.loss_mean_steps;
+  };
+  if (std::erase_if(rises, is_within_mean) > 0) {
+    context.unchecked.emplace_back(
+        "The loss is a mean that starts anew with each epoch, so a spike shorter than an epoch "
+        "does not count.");
+  }
   // The search may have gone by magnitudes.
   for (LossRise& rise : rises) {
     const auto at = [&](std::int64_t step) {

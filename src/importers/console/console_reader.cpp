@@ -269,6 +269,7 @@ void describe_count(const ScannedText& text, const BatchCount& count, Rows& rows
   rows.numbered_by = count.total > 0 ? fmt::format("the counter n/{}", count.total)
                                      : "the number that starts each line";
   rows.redraws = true;
+  rows.epoch_steps = count.total;
   if (rows.producer == nullptr) {
     rows.source().warn(0, count.total == 0
                               ? "no key is named like a step, so steps are counted from the number "

@@ -10,6 +10,7 @@ const Producer& keras() {
       .lines = {{"s/step", " - loss: "}, {" - ETA: ", " - loss: "}, {"/", "s - loss: "}},
       .loss = {"loss"},
       .time = {{"ms/step"}, {"us/step"}, {"s/step"}},
+      .averages_over_epoch = true,
   };
   return producer;
 }

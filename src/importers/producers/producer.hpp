@@ -53,6 +53,8 @@ struct Producer {
   bool values_follow_bar = false;
   /// It prints evaluations with no step, or with a counter of their own.
   bool evaluations_follow_steps = false;
+  /// Each loss is the mean since the epoch began, and so swings in the epoch's first steps.
+  bool averages_over_epoch = false;
   DateOrder dates = DateOrder::any;
   std::string_view warning{};  ///< What a user must know of every such log.
 };

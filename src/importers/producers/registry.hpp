@@ -22,6 +22,7 @@ const Producer& modded_nanogpt();
 const Producer& nanogpt();
 const Producer& nemo();
 const Producer& olmo();
+const Producer& opennmt();
 const Producer& pytorch_examples();
 const Producer& swin();
 const Producer& timm();

@@ -262,6 +262,7 @@ ForeignLog assemble(const Rows& rows, ForeignLog::Format format, const ForeignOp
 
   ForeignLog log{.format = format, .name = rows.source().name, .producer = rows.producer};
   log.ends_in_traceback = rows.ends_in_traceback;
+  log.epoch_steps = rows.epoch_steps;
   log.numbered_by = axes.steps.empty() ? numbered_by_line : rows.numbered_by;
   if (log.numbered_by.empty()) log.step_key = rows.names()[axes.steps[0]];
   for (auto& [number, moments] : place_rows(rows, axes, format == ForeignLog::Format::console)) {
@@ -272,7 +273,7 @@ ForeignLog assemble(const Rows& rows, ForeignLog::Format format, const ForeignOp
     mark_leading(moments, rows, axes, roles);
     move_evaluations(moments, rows);
     if (!rows.is_out_of_order && !is_shuffled(moments)) {
-      if (rows.numbered_by.empty()) number_across_epochs(moments, source);
+      if (rows.numbered_by.empty()) rank.after_uncounted = number_across_epochs(moments, source);
       const Rows::Row* const last_row = moments.back().row;
       const ChosenStage stage = choose_stage(moments, options.stage, source);
       if (!stage.all.empty()) mark_leading(moments, rows, axes, roles);

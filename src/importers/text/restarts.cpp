@@ -114,7 +114,8 @@ bool is_shuffled(const std::vector<Moment>& moments) {
   return std::ranges::adjacent_find(steps) == steps.end();
 }
 
-void number_across_epochs(std::vector<Moment>& moments, const Source& source) {
+std::set<std::int64_t> number_across_epochs(std::vector<Moment>& moments, const Source& source) {
+  std::set<std::int64_t> after_uncounted;
   std::map<double, std::int64_t> offsets;  // By epoch.
   Pass pass;
   std::int64_t offset = 0;
@@ -140,6 +141,7 @@ void number_across_epochs(std::vector<Moment>& moments, const Source& source) {
         const std::int64_t length = has_length ? static_cast<std::int64_t>(total)
                                                : pass.last.step + (moment.step == 0 ? 1 : 0);
         offset = std::clamp(offset + length, -max_step, max_step);
+        if (!has_length && pass.interval > 1) after_uncounted.insert(moment.step + offset);
       } else if (moment.step < pass.last.step && !epoch) {
         offset = 0;
       }
@@ -149,6 +151,7 @@ void number_across_epochs(std::vector<Moment>& moments, const Source& source) {
     }
     moment.step += offset;
   }
+  return after_uncounted;
 }
 
 std::vector<std::int64_t> supersede_replays(std::vector<Moment>& moments, const Source& source) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "importers/text/rows.hpp"
@@ -27,8 +28,8 @@ struct Moment {
 /// A table that was sorted by another column: its steps often fall, and none comes twice.
 bool is_shuffled(const std::vector<Moment>& moments);
 
-/// Numbers on the steps that start again with each epoch.
-void number_across_epochs(std::vector<Moment>& moments, const Source& source);
+/// Numbers on the steps that start again with each epoch. Returns ForeignRank::after_uncounted.
+std::set<std::int64_t> number_across_epochs(std::vector<Moment>& moments, const Source& source);
 
 /// Removes the steps that were done again, and marks late rows. Returns the first step after each
 /// restart.

@@ -59,6 +59,8 @@ void Rows::add_cell(std::size_t line, std::string_view name, const Entry& entry)
   }
   const Reading& reading = *entry.reading;
   if (key.unit.of == Unit::Of::nothing) key.unit = reading.unit;
+  key.began_without_unit |= key.unit.of == Unit::Of::nothing;
+  key.with_unit += reading.unit.of != Unit::Of::nothing ? 1 : 0;
   const double factor = reading.unit.of == key.unit.of ? reading.unit.size / key.unit.size : 1;
   ++key.count;
   key.has_dates |= reading.is_date;
@@ -137,7 +139,9 @@ bool Rows::numbers_are_continental(std::span<const Doubt> doubts, const Key& fil
 
 void Rows::finish() {
   Key file;
-  for (const Key& key : keys_) {
+  for (Key& key : keys_) {
+    // Other output may have run into a value, and look like its unit.
+    if (key.began_without_unit && 2 * key.with_unit < key.count) key.unit = {};
     if (key.count > 0) key.bad_values.report(*source_);
     file.english |= key.english;
     // Between commas, "0,1" is more likely a list than a number, unless it keeps coming.

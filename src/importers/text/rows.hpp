@@ -53,6 +53,8 @@ class Rows {
   };
   struct Key {
     Unit unit{};
+    bool began_without_unit = false;
+    std::size_t with_unit = 0;  ///< How many of its values state one.
     bool has_dates = false;
     std::size_t count = 0;
     bool english = false;  ///< Some value could be read in that convention only.
@@ -75,6 +77,7 @@ class Rows {
   Marks marks = Marks::probably_point;
   /// A progress bar draws each step again and again.
   bool redraws = false;
+  std::int64_t epoch_steps = 0;  ///< 0 unless a counter of batches has it as its total.
   /// Its steps go back for another reason than a restart.
   bool is_out_of_order = false;
   /// Set if the reader has recognised it.

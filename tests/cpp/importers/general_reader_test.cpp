@@ -349,6 +349,25 @@ TEST(ForeignFigures, OneOddValueDoesNotDecideAFigure) {
   EXPECT_NEAR(report.run.mfu.value_or(0), 0.36, 1e-6);
 }
 
+TEST(ForeignFigures, TheUnloggedEndOfAnEpochIsNoStall) {
+  // Epochs of 450 steps of a second each, with a line for every hundredth.
+  const Reported report(lines_of(0, 99, [](int n) {
+    return fmt::format("2023-06-11 {} epoch: {} batch: {} loss: {}",
+                       clock_at(450 * (n / 5) + 100 * (n % 5)), n / 5, 100 * (n % 5), loss_at(n));
+  }));
+  EXPECT_EQ(report.kinds(), std::vector<std::string>{});
+  EXPECT_DOUBLE_EQ(report.step_s.value().max, 1);
+}
+
+TEST(ForeignFigures, TextThatRunsIntoOneValueIsNotTheUnitOfAll) {
+  const Reported report(lines_of(1, 30, [](int n) {
+    return fmt::format("batch_id: {} loss: {} step_time: 0.25{}", n, loss_at(n),
+                       n == 20 ? "D:\\lib\\a.py: a warning" : "");
+  }));
+  EXPECT_EQ(report.run.origin.step, "batch_id");
+  EXPECT_DOUBLE_EQ(report.median_s(), 0.25);
+}
+
 TEST(ForeignFigures, AFigureInAnUnknownUnitIsLeftOut) {
   const Reported report(lines_of(1, 30, [](int n) {
     return format(

@@ -124,6 +124,11 @@ std::vector<Style> styles() {
                "    train/CrossEntropyLoss={loss}\n    throughput/device/tokens_per_second=2,048\n"
                "    throughput/device/batches_per_second=0.5000",
        .tokens_per_s = 2048},
+      {.name = "opennmt",
+       .producer = "OpenNMT",
+       .line = "[2023-06-11 {clock},100 INFO] Step {step}/ 9000; acc:  41.00; ppl: 12.50; xent: "
+               "{loss}; lr: 0.00100; 5100/4900 tok/s;     12 sec",
+       .steps_per_line = 50},
       {.name = "pytorch_examples",
        .producer = "a PyTorch example",
        .line = "2023-06-11 {clock} Train Epoch: 1 [{step}/1920 (3%)]\tLoss: {loss}",
@@ -159,6 +164,19 @@ std::vector<Style> styles() {
                "{{'loss': {loss}, 'grad_norm': 1.5, 'learning_rate': 5e-05, 'epoch': 0.25}}",
        .steps_per_line = 10},
   };
+}
+
+TEST(Keras, ASpikeCountsOnlyIfItOutlastsTheEpochsRunningMean) {
+  const auto kinds = [](int high_steps) {
+    const std::string log = lines_of(0, 999, [&](int n) {
+      const double loss = n >= 600 && n < 600 + high_steps ? 4 : 1 + (n % 7) / 100.0;
+      return (n % 20 == 0 ? fmt::format("Epoch {}/50\n", n / 20 + 1) : "") +
+             fmt::format("{}/20 [====] - 1s 50ms/step - loss: {}", n % 20 + 1, loss);
+    });
+    return Reported(log).kinds();
+  };
+  EXPECT_EQ(kinds(5), std::vector<std::string>{});
+  EXPECT_EQ(kinds(20), std::vector<std::string>{"loss_spike"});
 }
 
 class KnownProducer : public testing::TestWithParam<Style> {};
