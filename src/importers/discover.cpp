@@ -192,6 +192,7 @@ std::vector<fs::path> paths_of(const RunFiles& run, const std::map<std::string, 
     return path.string().starts_with((folder / "").string());
   };
   std::vector<fs::path> places;
+  places.reserve(run.ranks.size());
   for (const auto& [rank, files] : run.ranks)
     places.push_back(run.kind == RunFiles::Kind::events ? files[0].parent_path() : files[0]);
   fs::path folder = places[0].parent_path();
