@@ -55,6 +55,7 @@ std::vector<Failure> check(const Report& report, const Requirements& requirement
     if (is_breakage(finding.kind) || std::ranges::count(requirements.kinds, finding.kind) > 0)
       failures.push_back({Failure::Check::finding, finding.kind, finding.verdict});
   }
+  const LogOrigin& origin = report.run.origin;
   const bool died = std::ranges::count(report.findings, "died", &Finding::kind) > 0;
   if (!died && report.run.wall && report.state != "finished") {
     failures.push_back(
@@ -64,8 +65,12 @@ std::vector<Failure> check(const Report& report, const Requirements& requirement
                      report.run.last_step)});
   } else if (!died && report.run.steps == 0) {
     failures.push_back({Failure::Check::state, report.state, "No step has finished."});
-  } else if (!died && report.run.origin.ends_in_traceback) {
-    failures.push_back({Failure::Check::state, "failed", "The log ends in a Python traceback."});
+  } else if (!died && !origin.crash.empty()) {
+    failures.push_back({Failure::Check::state, "failed", "The log ends in " + origin.crash + '.'});
+  } else if (origin.stage_is_guessed) {
+    failures.push_back(
+        {Failure::Check::state, "stages",
+         fmt::format("The log holds {} stages; check each with --stage.", origin.stages.size())});
   } else if (!died && report.run.has_damage) {
     failures.push_back({Failure::Check::state, "damaged",
                         "A part of the run's journals could not be used, so it cannot be judged."});

@@ -57,6 +57,10 @@ void walk(const fs::path& root, const fs::path& relative, Tree& tree, const Sour
   }
 }
 
+bool has_several_ranks(const RunFiles& run) {
+  return run.ranks.size() + run.quiet_ranks.size() > 1;
+}
+
 // Splits a path whose last part has a rank, as in "tb/rank_3", into "tb/rank_*" and 3.
 std::pair<std::string, int> split_rank(const fs::path& path) {
   const std::string whole = path.string();
@@ -77,20 +81,30 @@ std::pair<std::string, int> split_rank(const fs::path& path) {
   return {whole, 0};
 }
 
+// A text file's rank may be in its directory's name instead.
+std::pair<std::string, int> split_rank_of_text(const fs::path& file) {
+  if (auto own = split_rank(file); own.first != file.string()) return own;
+  const auto [pattern, rank] = split_rank(file.parent_path());
+  return {(fs::path(pattern) / file.filename()).string(), rank};
+}
+
 class Runs {
  public:
   explicit Runs(fs::path root) : root_(std::move(root)) {}
 
   // `place` is what a user would name: an event file's directory, or a text file itself.
   void add(const fs::path& place, const fs::path& file, bool are_events) {
-    auto [pattern, rank] = split_rank(place);
-    if (!are_events && pattern == place.string()) {
-      std::tie(pattern, rank) = split_rank(place.parent_path());
-      pattern = (fs::path(pattern) / place.filename()).string();
-    }
+    const auto [pattern, rank] = are_events ? split_rank(place) : split_rank_of_text(place);
     RunFiles& run = runs_[pattern];
     run.kind = are_events ? RunFiles::Kind::events : RunFiles::Kind::text;
     run.ranks[rank].push_back(root_ / file);
+  }
+
+  // Takes a text file that holds no curve, after all that do.
+  void add_quiet(const fs::path& file) {
+    const auto [pattern, rank] = split_rank_of_text(file);
+    if (const auto run = runs_.find(pattern); run != runs_.end())
+      run->second.quiet_ranks[rank] = root_ / file;
   }
 
   // A job has a rank 0. Without it, "svd_rank_8" and "svd_rank_16" are two runs.
@@ -99,7 +113,7 @@ class Runs {
     for (auto& [pattern, run] : runs_) {
       const bool are_events = run.kind == RunFiles::Kind::events;
       for (auto& [rank, files] : run.ranks) std::ranges::sort(files);
-      if (run.ranks.size() > 1 && run.ranks.contains(0)) {
+      if (has_several_ranks(run) && run.ranks.contains(0)) {
         const fs::path place = root_ / pattern;
         runs.emplace((are_events ? place.parent_path() / "" : place).string(), std::move(run));
         continue;
@@ -157,6 +171,7 @@ std::map<std::string, RunFiles> runs_below(const fs::path& root, const KindOfTex
   for (const fs::path& file :
        texts[has_logs || !tree.mlflow_runs.empty() ? LogKind::log : LogKind::lesser])
     found.add(file, file, false);
+  for (const fs::path& file : texts[LogKind::none]) found.add_quiet(file);
   auto runs = std::move(found).finish();
   // A trainer often writes the same run to MLflow and to a file.
   if (runs.size() != 1) {
@@ -192,9 +207,10 @@ std::vector<fs::path> paths_of(const RunFiles& run, const std::map<std::string, 
     return path.string().starts_with((folder / "").string());
   };
   std::vector<fs::path> places;
-  places.reserve(run.ranks.size());
+  places.reserve(run.ranks.size() + run.quiet_ranks.size());
   for (const auto& [rank, files] : run.ranks)
     places.push_back(run.kind == RunFiles::Kind::events ? files[0].parent_path() : files[0]);
+  for (const auto& [rank, file] : run.quiet_ranks) places.push_back(file);
   fs::path folder = places[0].parent_path();
   if (!is_below(places[1], folder)) folder = folder.parent_path();
   const auto inside = std::ranges::count_if(
@@ -217,7 +233,7 @@ std::vector<fs::path> find_runs(const fs::path& root, const KindOfText& kind_of,
   if (runs.empty() || (runs.size() == 1 && !runs.begin()->second.ranks.empty())) return {root};
   std::vector<fs::path> paths;
   for (const auto& [name, run] : runs) {
-    std::ranges::copy(run.ranks.size() > 1 ? paths_of(run, runs) : std::vector<fs::path>{name},
+    std::ranges::copy(has_several_ranks(run) ? paths_of(run, runs) : std::vector<fs::path>{name},
                       std::back_inserter(paths));
   }
   return paths;

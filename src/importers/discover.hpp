@@ -16,6 +16,8 @@ struct RunFiles {
   Kind kind = Kind::text;
   /// Each rank's event files in the order of their names, its one text file, or MLflow's directory.
   std::map<int, std::vector<std::filesystem::path>> ranks{};
+  /// The text files of other ranks, which hold no curve but may tell of a crash.
+  std::map<int, std::filesystem::path> quiet_ranks{};
 };
 
 /// A `lesser` file, such as one that has losses and no steps, counts only where there is no `log`.

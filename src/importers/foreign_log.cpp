@@ -10,6 +10,7 @@
 #include "importers/gzip.hpp"
 #include "importers/mlflow/mlflow_reader.hpp"
 #include "importers/text/assemble.hpp"
+#include "importers/text/crash.hpp"
 #include "importers/text/decode.hpp"
 #include "importers/text/readers.hpp"
 #include "journal/run_directory.hpp"
@@ -65,7 +66,7 @@ ForeignLog parse_text(std::string_view bytes, const ForeignOptions& options, con
           recognise_keys([&](auto key) { return std::ranges::count(rows.names(), key) > 0; });
     }
     rows.finish();
-    return assemble(rows, format, options);
+    return assemble(text, rows, format, options);
   }
   fail_as_unknown(text, options, source);
 }
@@ -148,23 +149,42 @@ ForeignLog with_scalars(ForeignLog log, const ForeignOptions& options, const Sou
   return log;
 }
 
+// In the log of a rank that prints no curve. One that cannot be read as text tells of none.
+std::string_view crash_in_quiet_log(const std::filesystem::path& path,
+                                    const ForeignOptions& options) {
+  try {
+    const std::string bytes = read_bytes(File(path, File::Mode::read), options, {});
+    return find_crash(decode_text(bytes, options.encoding, {}));
+  } catch (const std::runtime_error&) {
+    return {};
+  }
+}
+
 ForeignLog read_text_files(const RunFiles& run, const ForeignOptions& options,
                            const Source& source) {
   ForeignLog log;
+  std::string crash;
+  const auto note_crash = [&](std::string_view name, int rank) {
+    if (crash.empty() && !name.empty()) crash = fmt::format("{} on rank {}", name, rank);
+  };
   for (const auto& [number, paths] : run.ranks) {
     const Source file{paths[0].string(), source.on_warning};
     ForeignLog part = parse_foreign_log(read_bytes(File(paths[0], File::Mode::read), options, file),
                                         file.name, options, file.on_warning);
-    if (run.ranks.size() == 1) return part;
-    if (part.ranks.size() > 1)
+    if (run.ranks.size() == 1 && run.quiet_ranks.empty()) return part;
+    if (part.ranks.size() > 1 && run.ranks.size() > 1)
       file.fail(0, "is named for one rank but holds several; name it alone");
     part.ranks[0].rank = number;
+    note_crash(part.crash, number);
     if (log.ranks.empty()) {
       log = std::move(part);
     } else {
       log.ranks.push_back(std::move(part.ranks[0]));
     }
   }
+  for (const auto& [number, path] : run.quiet_ranks)
+    note_crash(crash_in_quiet_log(path, options), number);
+  log.crash = crash;
   log.name = source.name;
   return log;
 }

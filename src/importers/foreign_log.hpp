@@ -60,9 +60,9 @@ struct ForeignLog {
   /// What numbers the steps: a key's name, or else a phrase such as "the counter n/300".
   std::string step_key{};
   std::string numbered_by{};
-  std::optional<std::int64_t> end_step{};  ///< These three are as in Rows.
-  bool ends_in_traceback = false;
+  std::optional<std::int64_t> end_step{};  ///< These two are as in Rows.
   std::int64_t epoch_steps = 0;
+  std::string crash{};  ///< What it ends in, if that is a crash: "a Python traceback".
   std::vector<std::string> stages{};  ///< Described, if it has several that differ.
   std::size_t stage = 0;              ///< Which of them was read.
 };

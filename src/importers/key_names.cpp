@@ -181,7 +181,7 @@ bool is_loss_key(std::string_view key) {
 bool is_data_time_key(std::string_view key) {
   const std::string letters = stem_of(key).letters;
   std::string_view name = letters;
-  for (const char* group : {"trainper", "train", "perfper", "timeper", "timingper", "time"})
+  for (const char* group : {"trainper", "train", "perfper", "timeper", "timingper", "time", "avg"})
     take(name, group);
   return is_one_of(name,
                    "datatime dataloadtime dataloadingtime dataloadertime datawait datawaittime "

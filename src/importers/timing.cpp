@@ -244,6 +244,7 @@ class Deriver {
     if (const auto digit = last_digit(timer.points.values); digit && times.source != Kind::rate) {
       times.tick_s = *digit * times.unit_s;
     }
+    if (times.traits.is_rounded) warn_of_rounding(timer, times);
     if (!is_known && !interval_unit_s && times.source != Kind::timestamps) check(timer, times);
     return times;
   }
@@ -255,6 +256,16 @@ class Deriver {
     if (producer_ == nullptr) return nullptr;
     const auto found = std::ranges::find(producer_->time, key, &Producer::Timer::key);
     return found == producer_->time.end() ? nullptr : &*found;
+  }
+
+  void warn_of_rounding(const Timer& timer, const ForeignTiming& times) const {
+    const double step_s = median_of(times.spans, &ForeignTiming::Span::step_s);
+    for (const double unit_s : {1.0, 1e-3}) {
+      if (step_s < 0.999 * unit_s || step_s > 4.5 * unit_s) continue;
+      source_.warn(0,
+                   fmt::format("{} is rounded to {}, so step times may be off by up to {:.0f}%",
+                               excerpt(timer.key), human_duration(unit_s), 50 * unit_s / step_s));
+    }
   }
 
   // Warns if the timestamps say otherwise, or if nothing shows what the key has timed.

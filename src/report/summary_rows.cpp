@@ -40,7 +40,10 @@ std::string curve_text(const std::string& name, const CurveFacts& facts) {
 void add_curves(std::vector<SummaryRow>& rows, const RunData& run) {
   std::vector<const FactsByKey::value_type*> curves;
   curves.reserve(run.facts.size());
-  for (const auto& curve : run.facts) curves.push_back(&curve);
+  for (const auto& curve : run.facts) {
+    // A log's clock is no result.
+    if (run.wall || !curve.first.ends_with("timestamp")) curves.push_back(&curve);
+  }
   const std::string main = run.loss_key();
   std::ranges::stable_sort(curves, std::greater(), [&](const auto* curve) {
     const std::string& name = curve->first;

@@ -89,9 +89,10 @@ RunData from_foreign_log(ForeignLog log, const ForeignOptions& options, const Wa
             // The other is the key in stepwatch's own metrics.jsonl and event files.
             .nonfinite_count = std::string(log.producer != nullptr ? log.producer->nonfinite_count
                                                                    : "nonfinite/global"),
-            .ends_in_traceback = log.ends_in_traceback,
             .stages = log.stages,
-            .stage = log.stage};
+            .stage = log.stage,
+            .crash = log.crash,
+            .stage_is_guessed = !log.stages.empty() && options.stage == 0};
   if (log.producer != nullptr && log.producer->averages_over_epoch)
     origin.loss_mean_steps = log.epoch_steps;
 

@@ -125,13 +125,14 @@ struct LogOrigin {
   std::string data_time{};
   std::string throughput{};
   std::string mfu{};
-  std::string nonfinite_count{};  ///< It counts the losses that were left out as not finite.
-  bool ends_in_traceback = false;
+  std::string nonfinite_count{};      ///< It counts the losses that were left out as not finite.
   std::int64_t loss_mean_steps = 0;   ///< If not 0, the loss is a mean that starts anew so often.
   bool per_device = false;            ///< The throughput is one device's, and not the job's.
   std::string timing{};               ///< Sentences on its step times.
-  std::vector<std::string> stages{};  ///< These two are as in ForeignLog.
+  std::vector<std::string> stages{};  ///< These three are as in ForeignLog.
   std::size_t stage = 0;
+  std::string crash{};
+  bool stage_is_guessed = false;  ///< It has several, and the user chose none.
 };
 
 /// A foreign log sets the members down to `facts`, and the rates and the MFU if it has them. With

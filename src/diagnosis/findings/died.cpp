@@ -144,7 +144,12 @@ void find_died(DiagnosisContext& context) {
   if (!run.wall) {
     context.unchecked.emplace_back(
         "This log does not tell whether the run finished, or its memory grew.");
-    if (run.origin.ends_in_traceback) context.doubt = "the log ends in a Python traceback";
+    if (!run.origin.crash.empty()) {
+      context.doubt = "the log ends in " + run.origin.crash;
+    } else if (run.origin.stage_is_guessed && context.doubt.empty()) {
+      context.doubt =
+          fmt::format("only one of the log's {} stages was judged", run.origin.stages.size());
+    }
     return;
   }
   if (std::ssize(run.ends) < run.ranks) {

@@ -94,12 +94,26 @@ bool is_small_batch(const DiagnosisContext& context, const LossRise& rise) {
   return last == first + 2 && 2 * rows[first + 1].batch < rows[first].batch;
 }
 
+bool stops_early(const RunData& run, const std::vector<std::int64_t>& steps) {
+  const std::int64_t usual_gap = (steps.back() - steps.front()) / std::ssize(steps) + 1;
+  return run.last_step - steps.back() > std::max(3 * usual_gap, run.last_step / 20);
+}
+
+// Another rank's loss in a foreign log, where the one that is judged ends at `last_loss`.
+void compare_with_rank(DiagnosisContext& context, const std::string& name, double last_loss) {
+  const auto& [steps, values] = context.run.curves.at(name);
+  if (steps.size() > 2 && stops_early(context.run, steps)) {
+    context.doubt = fmt::format("'{}' has no value after step {}", name, steps.back());
+  } else if (last_loss > 0 && values.back() > 2 * std::max(values.front(), last_loss)) {
+    context.doubt =
+        fmt::format("'{}' has risen from {:.4g} to {:.4g}", name, values.front(), values.back());
+  }
+}
+
 void describe_loss_evidence(DiagnosisContext& context, const std::string& key) {
   const RunData& run = context.run;
   const std::vector<std::int64_t>& steps = run.curves.at(key).steps;
-  const std::int64_t usual_gap = (steps.back() - steps.front()) / std::ssize(steps) + 1;
-  if (!context.running &&
-      run.last_step - steps.back() > std::max(3 * usual_gap, run.last_step / 20))
+  if (!context.running && stops_early(run, steps))
     context.doubt = fmt::format("the loss has no value after step {}", steps.back());
   // That is what a mask which hides all labels gives.
   const std::vector<double>& values = run.curves.at(key).values;
@@ -112,6 +126,13 @@ void describe_loss_evidence(DiagnosisContext& context, const std::string& key) {
   std::erase_if(others, [&](const std::string& name) {
     return name == key || contains_any(name, {"val", "test", "dev"});
   });
+  const auto of_other_rank = [](const std::string& name) { return name.starts_with("rank_"); };
+  for (const std::string& name : others) {
+    if (of_other_rank(name) && name.ends_with('/' + key))
+      compare_with_rank(context, name, values.back());
+  }
+  if (std::erase_if(others, of_other_rank) > 0)
+    context.unchecked.emplace_back("Only one rank's loss was searched for spikes and divergence.");
   if (!others.empty()) {
     context.unchecked.push_back(
         fmt::format("Only '{}' was judged as the loss, and not '{}'{}; see --loss-key.", key,

@@ -74,13 +74,26 @@ class PassCounter {
   explicit PassCounter(int first_epoch) : first_epoch_(first_epoch) {}
 
   // A line that names an epoch and has no counter: a heading such as "Epoch 2/10", or a summary.
-  void see_epoch(int epoch, bool is_heading) {
+  void see_epoch(int epoch, bool is_heading, bool has_total) {
+    if (is_heading && has_total) counted_epoch_ = epoch;
     if (is_heading && heading_ && epoch < *heading_ && epoch <= 1) starts_again_ = true;
     if (is_heading) heading_ = epoch;
     new_epoch_ |= std::exchange(named_epoch_, epoch) != epoch;
   }
 
   std::optional<std::int64_t> step_of(const ScannedText::Line& line, int batch) {
+    const auto heading = std::exchange(counted_epoch_, std::nullopt);
+    const auto step = count(line, batch, heading);
+    if (step && heading && !line.epoch) {
+      heading_offsets_.erase(heading_offsets_.lower_bound(*heading), heading_offsets_.end());
+      heading_offsets_[*heading] = offset_;
+    }
+    return step;
+  }
+
+ private:
+  std::optional<std::int64_t> count(const ScannedText::Line& line, int batch,
+                                    std::optional<int> heading) {
     if (line.epoch) {
       // Lightning empties its bar before it names the next epoch.
       if (line.is_bar && line.epoch == epoch_ && batch == 0 && batch_ > 0) return std::nullopt;
@@ -88,6 +101,9 @@ class PassCounter {
       rises_in_epoch_ += batch > batch_ ? 1 : 0;
     } else if (starts_again_ || line.batch_total != total_) {
       offset_ = 0;
+    } else if (heading && heading_offsets_.contains(*heading) &&
+               *heading < heading_offsets_.rbegin()->first) {
+      offset_ = heading_offsets_.at(*heading);  // The run was resumed from an earlier epoch.
     } else if (batch < batch_ ||
                (batch == batch_ && new_epoch_ && lines_in_pass_ <= 2 && batch == first_batch_)) {
       // With no total, a count that falls is a restart.
@@ -105,7 +121,6 @@ class PassCounter {
     return offset_ + batch;
   }
 
- private:
   void start_epoch(int epoch, int batch, int total) {
     const auto known = offsets_.find(epoch);
     const bool counts_on =
@@ -122,7 +137,9 @@ class PassCounter {
   }
 
   int first_epoch_;
-  std::map<int, std::int64_t> offsets_;  // By epoch.
+  std::map<int, std::int64_t> offsets_;          // By epoch.
+  std::map<int, std::int64_t> heading_offsets_;  // By the epoch of a heading such as "Epoch 2/10".
+  std::optional<int> counted_epoch_;             // That of such a heading since the last counter.
   std::int64_t offset_ = 0;
   std::optional<int> epoch_;
   std::optional<int> heading_;
@@ -160,7 +177,8 @@ std::optional<BatchCount> count_batches(const ScannedText& text) {
     if (line.batch && counts(line)) {
       count.steps[i] = counter.step_of(line, *line.batch);
     } else if (line.epoch && !line.batch) {
-      counter.see_epoch(*line.epoch, !line.has_values);
+      counter.see_epoch(*line.epoch, !line.has_values,
+                        line.value_count > 0 && text.values_of(line)[0].total > 0);
     }
   }
   return count;

@@ -46,6 +46,7 @@ class ConsoleRows {
         rows_.evaluation_lines.push_back(line.number);
     }
     commas_.report(rows_.source());
+    validations_.report(rows_.source());
   }
 
  private:
@@ -57,7 +58,9 @@ class ConsoleRows {
   struct RankState {
     std::optional<Step> step;  // Of training.
     std::optional<int> epoch;
-    std::set<std::uint32_t> followed;  // The keys that lines without a step have given it.
+    std::optional<int> epoch_of_step;
+    std::optional<double> validation_step;  // While a validation prints lines like training's.
+    std::set<std::uint32_t> followed;       // The keys that lines without a step have given it.
   };
   struct KeyUse {
     std::size_t lines = 0;
@@ -118,11 +121,16 @@ class ConsoleRows {
       // It may count an evaluation's own batches.
       if (other_total || (rank.step && step.number < rank.step->number && line.label_is_by_step))
         return;
-    } else if (numbering_.by == By::name && line.has_loss && is_side_loop(step)) {
-      return add_row(line, std::nullopt, rank);
+    } else if (numbering_.by == By::name && line.has_loss &&
+               (is_side_loop(step, rank) || is_validation_pass(line, step, rank))) {
+      validations_.note(line.number, [] {
+        return "has a count of its own, and is taken for a validation's; skipped";
+      });
+      return rows_.evaluation_lines.push_back(line.number);
     } else if (line.has_values || numbering_.values_follow || numbering_.by == By::batches) {
       if (!rank.step || rank.step->number != step.number) rank.followed.clear();
       rank.step = step;
+      rank.epoch_of_step = rank.epoch;
     }
     const bool is_heading = numbering_.values_follow && numbering_.by == By::name &&
                             line.timestamp != ScannedText::none;
@@ -130,9 +138,24 @@ class ConsoleRows {
   }
 
   // A count to another total, amid the training loop's lines, is an unlabelled validation's.
-  bool is_side_loop(const Step& step) const {
-    return step.total > 0 && step.total < main_total_.first &&
+  // Epochs may differ in length, too.
+  bool is_side_loop(const Step& step, const RankState& rank) const {
+    if (rank.step && (rank.epoch != rank.epoch_of_step || step.total == rank.step->total))
+      return false;
+    return step.total > 0 && step.total < 0.9 * main_total_.first &&
            totals_.at(step.total).overlaps(main_total_.second);
+  }
+
+  // So is a count that starts again within an epoch, below a heading such as "Validating".
+  static bool is_validation_pass(const Line& line, const Step& step, RankState& rank) {
+    const auto before = std::exchange(rank.validation_step, std::nullopt);
+    if (!rank.step || !rank.epoch || rank.epoch != rank.epoch_of_step ||
+        step.number > rank.step->number || step.total != rank.step->total)
+      return false;
+    if (before ? step.number > *before
+               : line.follows_evaluation_heading && step.number < rank.step->number)
+      rank.validation_step = step.number;
+    return rank.validation_step.has_value();
   }
 
   // Whether a line with no step belongs to the last that had one.
@@ -262,6 +285,7 @@ class ConsoleRows {
   double days_s_ = 0;
   double last_clock_s_ = 0;
   Recurring commas_;
+  Recurring validations_;
 };
 
 // Sets what the rows must tell of a count of batches.
@@ -278,6 +302,12 @@ void describe_count(const ScannedText& text, const BatchCount& count, Rows& rows
                                             "from 'n/{0}', {0} to an epoch; see --step-key",
                                             count.total));
   }
+  // Old versions of Keras begin so.
+  const std::string heading = fmt::format("Train on {} samples", count.total);
+  if (std::ranges::any_of(text.lines | std::views::take(100),
+                          [&](const auto& line) { return line.raw.starts_with(heading); }))
+    rows.source().warn(0,
+                       "its bars count samples and not batches, so each sample is read as a step");
   if (rows.producer == nullptr || !rows.producer->counts_from_zero) return;
   std::int64_t before = 0;
   for (std::size_t i = 0; i < text.lines.size(); ++i) {
@@ -288,14 +318,6 @@ void describe_count(const ScannedText& text, const BatchCount& count, Rows& rows
   }
 }
 
-bool ends_in_traceback(std::string_view text, const ScannedText& scanned) {
-  const auto last = std::ranges::find_if(scanned.lines | std::views::reverse,
-                                         &ScannedText::Line::has_training_loss);
-  if (last.base() == scanned.lines.begin()) return false;
-  const auto after = static_cast<std::size_t>(last->raw.data() - text.data());
-  return text.find("Traceback (most recent call last)", after) != std::string_view::npos;
-}
-
 }  // namespace
 
 bool read_console(std::string_view text, const ForeignOptions& options, Rows& rows) {
@@ -303,7 +325,6 @@ bool read_console(std::string_view text, const ForeignOptions& options, Rows& ro
   Numbering numbering = choose_numbering(scanned, options);
   rows.producer = scanned.recognised.producer;
   rows.marks = Rows::Marks::point;
-  rows.ends_in_traceback = ends_in_traceback(text, scanned);
   if (numbering.by == Numbering::By::batches) describe_count(scanned, numbering.batches, rows);
   if (numbering.by == Numbering::By::nothing) rows.has_no_counter = true;
   ConsoleRows(scanned, std::move(numbering), rows).add_all();

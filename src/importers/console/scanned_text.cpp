@@ -43,9 +43,17 @@ class LineScanner {
 
   ScannedText scan(std::string_view text) && {
     Lines lines(text, source_);
+    std::size_t heading_reach = 0;  // The last line that an evaluation's heading may introduce.
     while (const auto line = lines.next()) {
+      const std::size_t count = text_.lines.size();
       if (std::ranges::any_of(*line, is_digit) || contains_any(*line, {"nan", "inf"}))
         scan_line({.raw = *line, .number = lines.number(), .first_value = text_.values.size()});
+      if (text_.lines.size() > count) {
+        text_.lines.back().follows_evaluation_heading =
+            lines.number() <= std::exchange(heading_reach, 0);
+      } else if (!evaluation_word(*line).empty()) {
+        heading_reach = lines.number() + 3;
+      }
     }
     if (!text_.lines.empty() && text.ends_with(text_.lines.back().raw) && is_digit(text.back()))
       drop_cut_value();

@@ -48,6 +48,7 @@ struct ScannedText {
     bool has_values = false;        ///< Beside its steps and epochs.
     bool has_loss = false;
     bool has_evaluation_key = false;
+    bool follows_evaluation_heading = false;  ///< Such as "Running validation".
 
     bool is_evaluation() const { return label != none || (has_evaluation_key && !has_loss); }
     bool has_training_loss() const { return has_loss && label == none; }

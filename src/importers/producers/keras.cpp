@@ -9,7 +9,9 @@ const Producer& keras() {
       .name = "Keras",
       .lines = {{"s/step", " - loss: "}, {" - ETA: ", " - loss: "}, {"/", "s - loss: "}},
       .loss = {"loss"},
-      .time = {{"ms/step"}, {"us/step"}, {"s/step"}},
+      .time = {{.key = "ms/step", .is_rounded = true},
+               {.key = "us/step", .is_rounded = true},
+               {.key = "s/step", .is_rounded = true}},
       .averages_over_epoch = true,
   };
   return producer;

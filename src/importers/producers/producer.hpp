@@ -23,6 +23,7 @@ struct Producer {
     bool last_step = false;     ///< It times one step, and is no mean of those since the last line.
     bool with_pauses = false;   ///< It runs on through evaluations.
     bool without_data = false;  ///< It stops while a batch is fetched.
+    bool is_rounded = false;    ///< To whole seconds from 1 s on, and else to milliseconds.
   };
   /// A key, and the factor that gives seconds or a fraction.
   struct Scaled {

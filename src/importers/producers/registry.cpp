@@ -28,6 +28,7 @@ constexpr std::array known_producers = {
     producers::olmo,
     producers::opennmt,
     producers::pytorch_examples,
+    producers::pytorch_imagenet,
     producers::swin,
     producers::timm,
     producers::torchtitan,

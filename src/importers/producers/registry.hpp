@@ -24,6 +24,7 @@ const Producer& nemo();
 const Producer& olmo();
 const Producer& opennmt();
 const Producer& pytorch_examples();
+const Producer& pytorch_imagenet();
 const Producer& swin();
 const Producer& timm();
 const Producer& torchtitan();

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "importers/key_names.hpp"
 #include "importers/text/characters.hpp"
+#include "importers/text/crash.hpp"
 #include "importers/text/stages.hpp"
 #include "importers/text/step_keys.hpp"
 
@@ -177,6 +179,17 @@ std::vector<std::int64_t> steps_before(const std::vector<std::size_t>& lines,
   return steps;
 }
 
+// A crash above this line was survived. A step or two may follow one that was not: another rank's,
+// or that of the error's own message.
+std::size_t line_of_ending(const std::vector<Moment>& moments) {
+  std::set<std::int64_t> steps;
+  for (const Moment& moment : moments | std::views::reverse) {
+    if (moment.leads) steps.insert(moment.step);
+    if (steps.size() == 3) return moment.row->line;
+  }
+  return moments.front().row->line;
+}
+
 class SeriesBuilder {
  public:
   SeriesBuilder(const Rows& rows, const Axes& axes, const std::vector<TimeName::Role>& roles)
@@ -253,7 +266,8 @@ class SeriesBuilder {
 
 }  // namespace
 
-ForeignLog assemble(const Rows& rows, ForeignLog::Format format, const ForeignOptions& options) {
+ForeignLog assemble(std::string_view text, const Rows& rows, ForeignLog::Format format,
+                    const ForeignOptions& options) {
   const Axes axes = find_axes(rows, options);
   std::vector<TimeName::Role> roles;
   roles.reserve(rows.names().size());
@@ -261,7 +275,6 @@ ForeignLog assemble(const Rows& rows, ForeignLog::Format format, const ForeignOp
     roles.push_back(name == own_clock_key ? TimeName::Role::timestamp : time_name(name).role);
 
   ForeignLog log{.format = format, .name = rows.source().name, .producer = rows.producer};
-  log.ends_in_traceback = rows.ends_in_traceback;
   log.epoch_steps = rows.epoch_steps;
   log.numbered_by = axes.steps.empty() ? numbered_by_line : rows.numbered_by;
   if (log.numbered_by.empty()) log.step_key = rows.names()[axes.steps[0]];
@@ -271,6 +284,7 @@ ForeignLog assemble(const Rows& rows, ForeignLog::Format format, const ForeignOp
     const Source source{log.name, speaks ? rows.source().on_warning : Warn()};
     ForeignRank rank{.rank = number};
     mark_leading(moments, rows, axes, roles);
+    if (speaks) log.crash = find_crash(text, line_of_ending(moments));
     move_evaluations(moments, rows);
     if (!rows.is_out_of_order && !is_shuffled(moments)) {
       if (rows.numbered_by.empty()) rank.after_uncounted = number_across_epochs(moments, source);

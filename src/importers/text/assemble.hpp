@@ -11,7 +11,8 @@ namespace stepwatch::detail::foreign {
 /// What ForeignLog::numbered_by is where nothing counts the steps.
 inline constexpr std::string_view numbered_by_line = "the order of the losses";
 
-/// Fails if nothing numbers the steps.
-ForeignLog assemble(const Rows& rows, ForeignLog::Format format, const ForeignOptions& options);
+/// `rows` were read from `text`. Fails if nothing numbers the steps.
+ForeignLog assemble(std::string_view text, const Rows& rows, ForeignLog::Format format,
+                    const ForeignOptions& options);
 
 }  // namespace stepwatch::detail::foreign

@@ -88,7 +88,6 @@ class Rows {
   bool has_no_counter = false;
   /// Set if the rows stop at the last line of an epoch, and count from 0: where that epoch ends.
   std::optional<std::int64_t> end_step;
-  bool ends_in_traceback = false;  ///< Python printed one after the last loss.
   /// The lines that tell of an evaluation and gave no row.
   std::vector<std::size_t> evaluation_lines;
 

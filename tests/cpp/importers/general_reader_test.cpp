@@ -55,6 +55,52 @@ TEST(GeneralReader, StagesAreListedAndOneCanBeChosen) {
   EXPECT_TRUE(says(log_refusal(log, {.stage = 4}), "has 3 stages"));
 }
 
+TEST(GeneralReader, OneStageOfSeveralGetsNoAllClearUnlessItWasChosen) {
+  const std::string log = stage_of(90, 100) + stage_of(40, 300);
+  EXPECT_EQ(Reported(log).doubt, "only one of the log's 2 stages was judged");
+  EXPECT_EQ(Reported(log, {.stage = 1}).doubt, "");
+}
+
+TEST(GeneralReader, AValidationThatPrintsLikeTrainingIsLeftOut) {
+  for (const bool has_totals : {false, true}) {
+    const Reported report(lines_of(0, 3, [&](int epoch) {
+      const auto pass = [&](int steps, const auto& loss) {
+        return lines_of(1, steps, [&](int n) {
+          return format("epoch {} step {}{} loss {}", epoch, n,
+                        has_totals ? format("/{}", steps) : "", loss(n));
+        });
+      };
+      return pass(20, [&](int n) { return loss_at(20 * epoch + n); }) +
+             (has_totals ? "" : "Validating...\n") + pass(6, [](int) { return 9.5; });
+    }));
+    EXPECT_EQ(report.run.steps, 80);
+    EXPECT_EQ(report.run.attempts, 1);
+    EXPECT_TRUE(says(report.warnings,
+                     "line 2" + std::string(has_totals ? "1" : "2") + ": has a count of its own"));
+    ASSERT_EQ(report.loss().values.size(), 80);
+    for (int n = 1; n <= 80; ++n) EXPECT_DOUBLE_EQ(report.loss().values[n - 1], loss_at(n));
+  }
+}
+
+TEST(GeneralReader, AShorterEpochIsNoValidation) {
+  const Reported report(lines_of(0, 4, [](int epoch) {
+    const int steps = epoch == 2 ? 12 : 20;
+    return lines_of(1, steps, [&](int n) {
+      return format("epoch {} step {}/{} loss {}", epoch, n, steps, loss_at(20 * epoch + n));
+    });
+  }));
+  EXPECT_EQ(report.run.steps, 92);
+  EXPECT_EQ(report.loss().values.size(), 92);
+}
+
+TEST(GeneralReader, AnEpochThatFollowsAValidationIsTraining) {
+  const Reported report(lines_of(0, 59, [](int n) {
+    return format("{}epoch {} step {} loss {}", n % 20 == 0 ? "Validation done\n" : "", n / 20,
+                  n % 20 + 1, loss_at(n));
+  }));
+  EXPECT_EQ(report.loss().values.size(), 60);
+}
+
 TEST(GeneralReader, ARestartIsSeenBesideASecondNameForTheStep) {
   const auto attempt = [](int steps, int ms) {
     return lines_of(1, steps, [&](int n) {

@@ -46,7 +46,8 @@ std::vector<Style> styles() {
       {.name = "keras",
        .producer = "Keras",
        .line = "Epoch {step}/30\n1/1 [==============================] - 2s 2s/step - loss: {loss} "
-               "- val_loss: 7.5"},
+               "- val_loss: 7.5",
+       .warning = "is rounded to 1"},
       {.name = "lingua",
        .producer = "lingua or BLT",
        .line = "0: INFO    23-06-11 {clock}.250000 - 0:04:10 - step: {step}  acc: 0  loss: {loss}  "
@@ -134,6 +135,12 @@ std::vector<Style> styles() {
        .line = "2023-06-11 {clock} Train Epoch: 1 [{step}/1920 (3%)]\tLoss: {loss}",
        .steps_per_line = 64,
        .warning = "count samples"},
+      {.name = "pytorch_imagenet",
+       .producer = "PyTorch's ImageNet example",
+       .line = "Epoch: [0][{step}/300]\tTime  2.000 ( 2.400)\tData  0.050 ( 0.300)\tLoss {loss} "
+               "(6.9e+00)\tAcc@1  12.50 ( 10.00)",
+       .steps_per_line = 10,
+       .data_s = 0.05},
       {.name = "swin",
        .producer = "Swin Transformer",
        .line = "[2023-06-11 {clock} tiny] (main.py 222): INFO Train: [0/300][{from0}/30]\teta "
@@ -177,6 +184,30 @@ TEST(Keras, ASpikeCountsOnlyIfItOutlastsTheEpochsRunningMean) {
   };
   EXPECT_EQ(kinds(5), std::vector<std::string>{});
   EXPECT_EQ(kinds(20), std::vector<std::string>{"loss_spike"});
+}
+
+TEST(Keras, AResumeFromAnEarlierEpochIsARestart) {
+  const auto epochs = [](int first, int last) {
+    return lines_of(first, last, [](int n) {
+      return fmt::format("Epoch {}/30\n80/80 [====] - 4s 50ms/step - loss: {}", n, loss_at(n));
+    });
+  };
+  const Reported report(epochs(1, 18) + epochs(15, 30));
+  EXPECT_EQ(report.run.steps, 30 * 80);
+  EXPECT_EQ(report.run.attempts, 2);
+  EXPECT_EQ(report.loss().values, Reported(epochs(1, 30)).loss().values);
+}
+
+TEST(Keras, ACoarsePaceAndACountOfSamplesAreWarnedOf) {
+  const auto log = [](std::string_view pace) {
+    return lines_of(1, 9, [&](int n) {
+      return fmt::format("Epoch {}/9\n800/800 [====] - 9s {}/step - loss: {}", n, pace, loss_at(n));
+    });
+  };
+  EXPECT_EQ(Reported(log("11ms")).warnings, "");
+  EXPECT_TRUE(says(Reported(log("1s")).warnings, "off by up to 50%"));
+  EXPECT_TRUE(says(Reported(log("2ms")).warnings, "off by up to 25%"));
+  EXPECT_TRUE(says(Reported("Train on 800 samples\n" + log("11ms")).warnings, "count samples"));
 }
 
 class KnownProducer : public testing::TestWithParam<Style> {};

@@ -127,3 +127,31 @@ def test_a_log_that_ends_in_a_traceback_gets_no_all_clear(tmp_path):
     assert report(tmp_path / "first.log")["verdict"].startswith("No problem found")
     assert "- The log ends in a Python" in command("check", tmp_path / "last.log", status=1)
     assert command("check", tmp_path / "first.log").startswith("Passed")
+
+
+@pytest.mark.parametrize("steps_of_rank_1", [LOG, ""], ids=["with steps", "quiet"])
+def test_a_crash_on_any_rank_fails_the_run(tmp_path, steps_of_rank_1):
+    for name, ending in [("whole", "Done\n"), ("crashed", "Segmentation fault\n")]:
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "rank0.log").write_text(LOG)
+        (tmp_path / name / "rank1.log").write_text(steps_of_rank_1 + ending)
+    assert command("check", tmp_path / "whole").startswith("Passed")
+    assert "segmentation fault on rank 1" in command("check", tmp_path / "crashed", status=1)
+    crashed, whole = json.loads(command("ls", tmp_path, "--json"))
+    assert crashed["verdict"].endswith("segmentation fault on rank 1.")
+    assert whole["verdict"].startswith("No problem found")
+
+
+def test_a_rank_whose_loss_stops_or_rises_withholds_the_all_clear(tmp_path):
+    (tmp_path / "rank0.log").write_text(LOG)
+    (tmp_path / "rank1.log").write_text(LOG[: LOG.index("step 61 ")])
+    assert report(tmp_path)["verdict"].endswith("'rank_1/loss' has no value after step 60.")
+    (tmp_path / "rank1.log").write_text(LOG.replace("loss 3.0 ", "loss 30 "))
+    assert report(tmp_path)["verdict"].endswith("'rank_1/loss' has risen from 4.99 to 30.")
+
+
+def test_check_passes_no_log_of_several_stages_until_one_is_chosen(tmp_path):
+    stages = [f"step {n}/{total} loss {5 - n / 100}\n" for total in (90, 40) for n in range(total)]
+    (tmp_path / "both.log").write_text("".join(stages))
+    assert "holds 2 stages" in command("check", tmp_path / "both.log", status=1)
+    assert command("check", tmp_path / "both.log", "--stage", "2").startswith("Passed")
