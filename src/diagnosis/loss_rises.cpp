@@ -78,7 +78,7 @@ class Trend {
 
   double level() const { return level_; }
   /// The level with so many deviations added.
-  double above(double deviations) const { return level_ * std::exp(deviations * deviation_); }
+  double above(double deviations) const { return level_ * std::exp(deviations * deviation()); }
   /// The least value that is `ratio` times the level and that noise does not account for.
   double limit(double ratio, const Evidence& evidence) const {
     return std::max({ratio * level_, above(evidence.deviations),
@@ -96,14 +96,12 @@ class Trend {
     std::span<const double> recent(values_);
     recent = recent.first(recent.size() - std::min(points_in_a_row, recent.size() / 4));
     recent = recent.last(std::min(recent.size(), window));
-    const auto latest =
-        recent.last(std::max(std::min<std::size_t>(recent.size(), 3), recent.size() / 2));
+    const auto latest = latest_of(recent);
     level_ = median_in(latest);
     if (recent.size() < points_in_a_row / 2) return;
     const auto logs = std::span(logs_).subspan(recent.data() - values_.data(), recent.size());
-    const auto latest_logs = logs.last(latest.size());
-    deviation_ = std::max(jitter_of(logs.size(), [&](auto i) { return logs[i]; }),
-                          robust_deviation({latest_logs.begin(), latest_logs.end()}));
+    recent_logs_.assign(logs.begin(), logs.end());
+    deviation_.reset();
     if (latest.size() < points_in_a_row || count_ % points_in_a_row != 0) return;
     excesses_.push_back(std::ranges::max(latest.last(points_in_a_row)) / std::max(level_, 1e-12) -
                         1);
@@ -111,9 +109,23 @@ class Trend {
     tail_ = std::ranges::max(excesses_);
     lowest_ = std::min(lowest_, level_);
     updates_ += points_in_a_row;
-    const double high = std::max(lowest_ * (0.3 + std::exp(deviation_)),
-                                 lowest_ + least_progress_undone * (first_ - lowest_));
-    if (level_ > high) high_updates_ += points_in_a_row;
+    if (level_ > std::max(1.3 * lowest_, lowest_ + least_progress_undone * (first_ - lowest_)) &&
+        level_ > lowest_ * (0.3 + std::exp(deviation())))
+      high_updates_ += points_in_a_row;
+  }
+
+  static std::span<const double> latest_of(std::span<const double> recent) {
+    return recent.last(std::max(std::min<std::size_t>(recent.size(), 3), recent.size() / 2));
+  }
+
+  // It takes four medians, and a smooth curve seldom needs it.
+  double deviation() const {
+    if (!deviation_) {
+      const auto latest = latest_of(recent_logs_);
+      deviation_ = std::max(jitter_of(recent_logs_.size(), [&](auto i) { return recent_logs_[i]; }),
+                            robust_deviation({latest.begin(), latest.end()}));
+    }
+    return *deviation_;
   }
 
   double first_;
@@ -121,7 +133,8 @@ class Trend {
   std::vector<double> logs_;  // Of those.
   std::size_t count_ = 0;
   double level_ = 0;
-  double deviation_ = 0;
+  std::vector<double> recent_logs_;  // As of the last update.
+  mutable std::optional<double> deviation_ = 0;
   std::deque<double> excesses_;
   double tail_ = 0;  // The largest share by which a point has lately exceeded the level.
   double lowest_ = HUGE_VAL;

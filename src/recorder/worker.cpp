@@ -15,6 +15,9 @@ using namespace std::chrono_literals;
 // With a nap on top, the journal is still never more than a second behind.
 constexpr auto heartbeat_period = 850ms;
 constexpr auto worker_nap = 100ms;
+// Waking is most of what an idle run costs.
+constexpr auto idle_nap = 250ms;
+constexpr auto idle_after = 1s;
 // So the journal of a killed process tells its last step to within about twice as many.
 constexpr std::int64_t most_unwritten_steps = 5;
 constexpr std::size_t max_backlog_events = 65'536;
@@ -65,16 +68,20 @@ void Worker::run() {
   }
   if (!parts_.why_no_stacks.empty())
     journal_.append({.kind = Event::Kind::stacks_off, .text = parts_.why_no_stacks});
+  RealTime busy_at = RealClock::now();
   for (;;) {
     const std::int64_t requested = passes_requested_;
     const RealTime deadline = deadline_;
     const bool finishing = deadline != RealTime::max();
+    if (peers_ || queue_.before(queue_.end()) || timeline_.backlog() > 0)
+      busy_at = RealClock::now();
     const bool well = faults_.attempt("training goes on", [&] {
       pass(requested, finishing ? std::optional(deadline) : std::nullopt);
     });
     if (well) passes_done_ = requested;
     if (finishing && (well ? !peers_ || peers_->done() : RealClock::now() >= deadline)) break;
-    parts_.notifier->wait_for(finishing || waiters_ > 0 ? 10ms : worker_nap);
+    const auto nap = RealClock::now() - busy_at > idle_after ? idle_nap : worker_nap;
+    parts_.notifier->wait_for(finishing || waiters_ > 0 ? 10ms : nap);
   }
   if (peers_ && !peers_->done()) parts_.exchange_thread->stop(false);
   cut_off_ = true;
