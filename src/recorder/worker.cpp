@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// With a nap on top, the journal is still never more than a second behind.
+// With a busy run's nap on top, the journal is still never more than a second behind.
 constexpr auto heartbeat_period = 850ms;
 constexpr auto worker_nap = 100ms;
 // Waking is most of what an idle run costs.
