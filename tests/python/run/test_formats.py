@@ -71,3 +71,24 @@ def test_a_version_2_run_opens_whole_and_its_state_restores(tmp_path):
         run.step(loss=22, tokens=10)
     assert stepwatch.load(run_dir)["loss/global"] == ([10, 16], [5.5, 14.5])
     assert run.last["tokens/total"] == 160
+
+
+def test_a_version_2_run_keeps_its_stacks_and_how_its_process_ended():
+    """Each of 40 steps sleeps in `get_batch`, and then the process is killed."""
+    found = report(TESTS / "fixtures/v2_killed")
+    assert (found["state"], found["error"]) == ("failed", "SIGKILL")
+    assert (found["steps"], found["totals"]) == (40, {"tokens": 400})
+    line = found["hot_lines"][0]
+    assert (line["file"], line["line"], line["function"]) == ("/job/train.py", 4, "get_batch")
+
+
+def test_a_version_2_store_with_merged_objects_opens_whole_and_goes_on(tmp_path):
+    """Steps take 1 s and the loss falls from 1,000. One attempt did 180, the next 161 to 200."""
+    url = shutil.copytree(TESTS / "fixtures/v2_store", tmp_path / "store").as_uri()
+    found = stepwatch.report(url, on_warning=pytest.fail)
+    assert (found["attempts"], found["steps"], found["wall_s"]["lost"]) == (2, 200, 20)
+    losses = (list(range(10, 201, 10)), [1005.5 - step for step in range(10, 201, 10)])
+    assert stepwatch.load(url)["loss/global"] == losses
+    with stepwatch.Run(url, start_step=200, sinks=[], spool_dir=tmp_path / "spool") as run:
+        run.step(tokens=1)
+    assert stepwatch.report(url)["totals"] == {"tokens": 2001}
