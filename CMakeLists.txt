@@ -23,11 +23,9 @@ endif()
 if(NOT DEFINED CMAKE_UNITY_BUILD AND NOT STEPWATCH_BUILD_TESTS)
   set(CMAKE_UNITY_BUILD ON)
 endif()
+# Larger batches save little more, and a change to one file would take over a minute to build.
 if(NOT DEFINED CMAKE_UNITY_BUILD_BATCH_SIZE)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
-  if(DEFINED ENV{STEPWATCH_BATCH_SIZE})
-    set(CMAKE_UNITY_BUILD_BATCH_SIZE $ENV{STEPWATCH_BATCH_SIZE})
-  endif()
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)
 endif()
 
 include(GNUInstallDirs)
@@ -38,12 +36,9 @@ if(SKBUILD_STATE STREQUAL sdist)
 endif()
 include(cmake/Targets.cmake)
 
-stepwatch_glob(library_sources src/support src/metrics src/tokens src/journal src/tensorboard
-  src/exchange src/sinks src/samplers src/recorder src/storage src/importers src/run_data
-  src/diagnosis)
-add_library(stepwatch STATIC ${library_sources})
+stepwatch_archive(stepwatch importers diagnosis run_data recorder journal samplers exchange metrics
+  sinks support tensorboard storage tokens)
 add_library(stepwatch::stepwatch ALIAS stepwatch)
-stepwatch_internal_target(stepwatch)
 target_compile_features(stepwatch PUBLIC cxx_std_20)
 target_include_directories(stepwatch PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -34,12 +34,13 @@ configure = cmake --log-level=NOTICE -DSTEPWATCH_WERROR=$(WERROR) \
 share_objects = CXX="$${CXX:-c++}" CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
 ctest = ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
 python = PYTHONPATH="$(CURDIR)/python" python
+pytest = $(python) -m pytest --numprocesses $(JOBS) --dist loadfile --durations 10
 # The names of the files in a directory that end in a suffix and match ONLY.
 names = $(basename $(notdir $(sort $(wildcard $(1)/$(ONLY)$(2)))))
 cpp_files = find include src python tests examples benchmarks -name '*.[ch]pp' -print0
 
-.PHONY: help demo test test-cuda test-oldest deps build bench soak soak-stacks fmt lint asan tsan fuzz \
-  packaging clean setup configure build-released build-asan build-tsan
+.PHONY: help demo test test-slow test-cuda test-oldest deps build bench soak soak-stacks fmt lint asan tsan fuzz \
+  packaging clean setup configure build-asan build-tsan
 
 help:
 	@sed -En 's/^([a-z-]+):.*## /make \1\t/p' Makefile | expand -t 18
@@ -53,8 +54,11 @@ demo: ## train a small model in C++ and report on the run
 test: build ## run the C++ and Python tests
 	@status=0; \
 	$(ctest) build/release || status=1; \
-	$(python) -m pytest --numprocesses $(JOBS) --dist loadfile || status=1; \
+	$(pytest) -m 'not slow' || status=1; \
 	exit $$status
+
+test-slow: build ## run the tests of real trainers that take too long for every change
+	$(pytest) -m slow
 
 # With DEPS, it uses PYTHON's own torch, and nothing is downloaded.
 ifeq ($(DEPS),)
@@ -96,16 +100,7 @@ configure:
 	$(setup) build compile-tests test
 	$(configure) release -DSTEPWATCH_BUILD_PYTHON=ON -DPython_EXECUTABLE="$$(command -v python)"
 
-# The last release, which some benchmarks run beside this code.
-RELEASED = 1215b51
-build-released: configure
-	@test -d build/released || { mkdir build/released; git archive $(RELEASED) | tar -xC build/released; }
-	cmake --log-level=NOTICE -G Ninja -S build/released -B build/released/build \
-	  -DSTEPWATCH_BUILD_PYTHON=ON -DSTEPWATCH_BUILD_CLI=ON -DPython_EXECUTABLE="$$(command -v python)" \
-	  -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
-	cmake --build build/released/build
-
-bench: build build-released ## run the benchmarks (ONLY=name picks some)
+bench: build ## run the benchmarks (ONLY=name picks some)
 	$(if $(filter cuda_values,$(call names,benchmarks,.py)),$(setup) cuda)
 	cmake --build build/release --target benchmarks
 	@status=0; \

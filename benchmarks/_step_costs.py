@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from _released import Versions
-
 import stepwatch
 
 # By name, the values of a call.
@@ -37,17 +35,15 @@ def burst(
     return samples
 
 
-def medians(versions: Versions, name: str, rounds: int) -> dict[str, dict[str, float]]:
-    """Calls the function `name` of each version, and prints and returns medians by case."""
-    found: dict[str, dict[str, float]] = {}
-    for version, samples in versions.gather(rounds, name).items():
-        cases = dict.fromkeys(case for case, _ in samples)
-        found[version] = {
-            case: statistics.median(us for which, us in samples if which == case) for case in cases
-        }
-    print(f"{name + ', p50 in us':<30} released      now")
-    for case, now in found["now"].items():
-        print(f"  {case:<28} {found['released'][case]:8.2f} {now:8.2f}")
+def medians(name: str, one_burst: Callable[[], list[tuple[str, float]]]) -> dict[str, float]:
+    """Prints and returns, by case, the medians of ten bursts. One before those warms up."""
+    one_burst()
+    samples = [sample for _ in range(10) for sample in one_burst()]
+    print(f"{name}, p50 in us")
+    found = {}
+    for case in dict.fromkeys(case for case, _ in samples):
+        found[case] = statistics.median(us for which, us in samples if which == case)
+        print(f"  {case:<28} {found[case]:8.2f}")
     return found
 
 

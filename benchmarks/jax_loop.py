@@ -3,24 +3,21 @@
 The truth is the loop's own length, from an idle device to its last result, over its steps. Each
 method runs in every round, in a shuffled order; its slowdown is against the same round's loop with
 no telemetry. A machine's speed drifts by more than stepwatch costs, so that cost is measured again
-in many short rounds, beside the last release and a second loop with no telemetry, which shows the
-noise.
+in many short rounds, beside a second loop with no telemetry, which shows the noise.
 """
 
 import argparse
-import contextlib
 import functools
 import random
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from _figures import Targets, p50_p99
-from _released import PACKAGES, Versions, is_server, serve
 from _rounds import background_cpu_s, in_shuffled_rounds, slowdown, temporary_run
 
 STEPS = 50
@@ -35,10 +32,10 @@ def train_step(state: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 class Loop:
-    def __init__(self, host_work_s: float, sizes: Iterable[int] = range(512, 4096, 64)) -> None:
+    def __init__(self, host_work_s: float) -> None:
         self._host_work_s = host_work_s
-        for self.size in sizes:  # The first size whose step takes 10 ms.
-            self._state = jnp.ones((self.size, self.size))
+        for size in range(512, 4096, 64):  # The first size whose step takes 10 ms.
+            self._state = jnp.ones((size, size))
             self.run(lambda step, loss: None, 2)
             if min(self._device_step_s() for _ in range(5)) >= 0.01:
                 break
@@ -100,72 +97,40 @@ def compare(targets: Targets, loop: Loop, rounds: int) -> None:
     targets.at_most("% error of the mean", error, 1)
 
 
-class ShortRounds:
-    """Lives in the process of one version of stepwatch."""
+def overhead(targets: Targets, loop: Loop, rounds: int) -> None:
+    calls_s: list[float] = []
+    with temporary_run() as run:
 
-    def __init__(self, stack: contextlib.ExitStack) -> None:
-        self._stack = stack
-        self._order = random.Random(0)
-
-    def start(self, host_work_s: float, size: int) -> None:
-        self._stack.close()
-        self._loop = Loop(host_work_s, [size])
-        self._run = self._stack.enter_context(temporary_run())
-
-    def one_round(self) -> list[dict[str, Any]]:
-        calls_s: list[float] = []
-
-        def step(_: int, loss: Any) -> None:
+        def timed_step(_: int, loss: Any) -> None:
             start = time.perf_counter()
-            self._run.step(loss=loss, tokens=4096)
+            run.step(loss=loss, tokens=4096)
             calls_s.append(time.perf_counter() - start)
 
-        afters = {"bare": lambda *_: None, "again": lambda *_: None, "stepwatch": step}
-        names = self._order.sample(list(afters), len(afters))
-        return [
-            {name: self._loop.run(afters[name], SHORT_STEPS) for name in names}
-            | {"calls_s": calls_s}
-        ]
+        def steady_background_s() -> float:
+            """CPU for each step of an unbroken loop, with all of its values read and written."""
+            run.flush()
+            before_s = background_cpu_s()
+            loop.run(lambda _, loss: run.step(loss=loss, tokens=4096), STEADY_STEPS)
+            run.flush()
+            return (background_cpu_s() - before_s) / STEADY_STEPS
 
-    def steady_background_s(self) -> list[float]:
-        """CPU for each step of an unbroken loop, with all of its values read and written."""
-        self._run.flush()
-        before_s = background_cpu_s()
-        self._loop.run(lambda _, loss: self._run.step(loss=loss, tokens=4096), STEADY_STEPS)
-        self._run.flush()
-        return [(background_cpu_s() - before_s) / STEADY_STEPS]
-
-
-def serve_rounds() -> None:
-    with contextlib.ExitStack() as stack:
-        rounds = ShortRounds(stack)
-        methods = (rounds.start, rounds.one_round, rounds.steady_background_s)
-        serve({method.__name__: method for method in methods})
-
-
-def overhead(
-    targets: Targets, versions: Versions, host_work_s: float, size: int, rounds: int
-) -> None:
-    for version in PACKAGES:
-        versions.call(version, "start", host_work_s, size)
-    behind = versions.gather(5, "steady_background_s")
-    calls_us = {}
-    print(f"  {rounds} rounds of {SHORT_STEPS} steps")
-    for version, found in versions.gather(rounds, "one_round").items():
-        bare, again, timed = (
-            [each[name] for each in found] for name in ("bare", "again", "stepwatch")
-        )
-        calls_us[version], p99 = p50_p99([1e6 * s for each in found for s in each["calls_s"]])
-        behind_us = 1e6 * statistics.median(behind[version])
-        slower, noise = slowdown(timed, bare)
-        print(
-            f"  {version:<9} loop {slower:+.2f}% +- {noise:.2f}"
-            " (no telemetry again: {:+.2f}% +- {:.2f});".format(*slowdown(again, bare)),
-            f"run.step p50 {calls_us[version]:.1f} us, p99 {p99:.0f}; {behind_us:.0f} us behind",
-        )
-    if host_work_s:
-        gain = calls_us["released"] / calls_us["now"]
-        targets.at_least("run.step: times under the release", gain, 2)
+        steady_background_s()  # It warms up.
+        behind_us = 1e6 * statistics.median(steady_background_s() for _ in range(5))
+        afters = {"bare": lambda *_: None, "again": lambda *_: None, "stepwatch": timed_step}
+        found: dict[str, list[float]] = {name: [] for name in afters}
+        order = random.Random(0)
+        for _ in range(rounds):
+            for name in order.sample(list(afters), len(afters)):
+                found[name].append(loop.run(afters[name], SHORT_STEPS))
+    call_us, p99 = p50_p99([1e6 * each for each in calls_s])
+    slower, noise = slowdown(found["stepwatch"], found["bare"])
+    print(
+        f"  {rounds} rounds of {SHORT_STEPS} steps: loop {slower:+.2f}% +- {noise:.2f}"
+        " (no telemetry again: {:+.2f}% +- {:.2f});".format(
+            *slowdown(found["again"], found["bare"])
+        ),
+        f"run.step p50 {call_us:.1f} us, p99 {p99:.0f}",
+    )
     targets.at_most("us of CPU a step on stepwatch's threads", behind_us, 100)
     targets.at_most("% slower than with no telemetry, plus the noise", slower + noise, 1)
 
@@ -176,14 +141,13 @@ def main() -> int:
     parser.add_argument("--short-rounds", type=int, default=300)
     arguments = parser.parse_args()
     targets = Targets()
-    with Versions() as versions:
-        for host_work_s in (0, 0.005):
-            print(f"{1e3 * host_work_s:g} ms of host work")
-            loop = Loop(host_work_s)
-            compare(targets, loop, arguments.rounds)
-            overhead(targets, versions, host_work_s, loop.size, arguments.short_rounds)
+    for host_work_s in (0, 0.005):
+        print(f"{1e3 * host_work_s:g} ms of host work")
+        loop = Loop(host_work_s)
+        compare(targets, loop, arguments.rounds)
+        overhead(targets, loop, arguments.short_rounds)
     return targets.exit_status
 
 
 if __name__ == "__main__":
-    sys.exit(serve_rounds() if is_server() else main())
+    sys.exit(main())

@@ -1,12 +1,13 @@
-"""Times `stepwatch.load` on console output of three kinds, beside the last release: best of 9."""
+"""Times `stepwatch.load` on console output of three kinds, at two sizes: best of 9."""
 
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import _released
 from _figures import Targets
+
+import stepwatch
 
 LINES = 100_000
 STYLES = {
@@ -19,34 +20,30 @@ STYLES = {
 }
 
 
-def load_s(path: str) -> list[float]:
-    import stepwatch
-
-    start = time.perf_counter()
-    curves = stepwatch.load(path, on_warning=lambda _: None)
-    taken_s = time.perf_counter() - start
-    assert all(len(steps) == LINES for steps, _ in curves.values())
-    return [taken_s]
+def best_load_s(path: Path, style: str, lines: int) -> float:
+    with path.open("w", encoding="utf-8") as file:
+        for step in range(1, lines + 1):
+            clock = time.strftime("%H:%M:%S", time.gmtime(step // 10))
+            file.write(style.format(step=step, loss=2 + 1 / step, ms=93 * step, clock=clock))
+    times_s = []
+    for _ in range(9):
+        start = time.perf_counter()
+        curves = stepwatch.load(path, on_warning=lambda _: None)
+        times_s.append(time.perf_counter() - start)
+        assert all(len(steps) == lines for steps, _ in curves.values())
+    return min(times_s)
 
 
 def main() -> int:
     targets = Targets()
-    with tempfile.TemporaryDirectory() as scratch, _released.Versions() as versions:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "train.log")
         for name, style in STYLES.items():
-            path = Path(scratch, "train.log")
-            with path.open("w", encoding="utf-8") as file:
-                for step in range(1, LINES + 1):
-                    clock = time.strftime("%H:%M:%S", time.gmtime(step // 10))
-                    loss = 2 + 1 / step
-                    file.write(style.format(step=step, loss=loss, ms=93 * step, clock=clock))
-            found = versions.gather(9, "load_s", str(path))
-            now, released = (min(found[each]) for each in ("now", "released"))
-            print(
-                f"{name}: {1e6 * now / LINES:.2f} us a line, released {1e6 * released / LINES:.2f}"
-            )
-            targets.at_most("  times the release's", now / released, 1)
+            small_s, large_s = (best_load_s(path, style, lines) for lines in (LINES // 10, LINES))
+            print(f"{name}: {1e6 * large_s / LINES:.2f} us a line")
+            targets.at_most("  time over that of a tenth of the lines", large_s / small_s, 12)
     return targets.exit_status
 
 
 if __name__ == "__main__":
-    sys.exit(_released.serve({"load_s": load_s}) if _released.is_server() else main())
+    sys.exit(main())

@@ -1,10 +1,9 @@
-// How fast `stepwatch report` is beside the last release, and in how much memory.
+// How fast `stepwatch report` is, and in how much memory.
 //
 //   report [RANKS STEPS]
 //
-// The two programs take turns, each on journals of its own version. A step is a fetch and five
-// values. Run it from the project's root, after `make build-released`. The size `1024 100000` needs
-// 9 GB of disk, and so is not among the defaults.
+// A step is a fetch and five values. Run it from the project's root. The size `1024 100000` needs
+// 5 GB of disk, and so is not among the defaults.
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/resource.h>
@@ -14,7 +13,6 @@
 #include "figures.hpp"
 #include "helpers/simulated_run.hpp"
 #include "helpers/temp_dir.hpp"
-#include "helpers/version_1.hpp"
 
 namespace {
 
@@ -65,7 +63,8 @@ void write_run(const TempDir& dir, int ranks, int steps) {
   }
 }
 
-Usage run_report(const char* program, const TempDir& dir, int steps) {
+Usage run_report(const TempDir& dir, int steps) {
+  const char* program = "build/release/bin/stepwatch";
   const std::filesystem::path output = dir / "report.json";
   const Usage usage = in_child([&] {
     ::dup2(::creat(output.c_str(), 0600), STDOUT_FILENO);
@@ -79,56 +78,38 @@ Usage run_report(const char* program, const TempDir& dir, int steps) {
   return usage;
 }
 
-struct Measured {
-  double speed_up = 0;
-  Usage now;
-};
-
-Measured measure(int ranks, int steps) {
+Usage measure(int ranks, int steps) {
   const int rounds = steps < 10'000'000 ? 15 : 3;
   const TempDir dir;
-  const TempDir old_dir;
-  in_child([&] {
-    write_run(dir, ranks, steps);
-    for (const auto& path : journal_paths(dir.path()))
-      write_file(old_dir / "journal" / path.filename(), as_version_1(read_file(path)));
-  });
+  in_child([&] { write_run(dir, ranks, steps); });
   ::sync();
-  std::vector<double> old_s;
-  std::vector<double> new_s;
-  std::vector<double> ratios;
-  Usage old;
-  Usage now;
+  std::vector<double> times_s;
+  Usage usage;
   for (int round = 0; round < rounds; ++round) {
-    old = run_report("build/released/build/bin/stepwatch", old_dir, steps);
-    now = run_report("build/release/bin/stepwatch", dir, steps);
-    ratios.push_back(old_s.emplace_back(old.wall_s) / new_s.emplace_back(now.wall_s));
+    usage = run_report(dir, steps);
+    times_s.push_back(usage.wall_s);
   }
-  now.wall_s = quantile(new_s, 0.5);
-  fmt::print("{:>6} {:>9} {:>8.3f} {:>8.0f} {:>10.3f} {:>8.0f} {:>8.2f} ({:.2f} to {:.2f})\n",
-             ranks, steps, now.wall_s, now.peak_mb, quantile(old_s, 0.5), old.peak_mb,
-             quantile(ratios, 0.5), quantile(ratios, 0), quantile(ratios, 1));
-  return {quantile(ratios, 0.5), now};
+  usage.wall_s = quantile(times_s, 0.5);
+  fmt::print("{:>6} {:>9} {:>8.3f} {:>8.0f}\n", ranks, steps, usage.wall_s, usage.peak_mb);
+  return usage;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  fmt::print(" ranks     steps   wall s       MB  released s       MB  speed-up\n");
+  fmt::print(" ranks     steps   wall s       MB\n");
   if (argc == 3) {
     measure(std::stoi(argv[1]), std::stoi(argv[2]));
     return 0;
   }
-  const Measured one = measure(1, 1'000'000);
-  const Measured long_run = measure(1, 10'000'000);
+  const Usage one = measure(1, 1'000'000);
+  const Usage long_run = measure(1, 10'000'000);
   measure(16, 100'000);
-  const Measured many = measure(1024, 10'000);
+  measure(1024, 10'000);
   Targets targets;
-  targets.at_most("one rank: time over the last release's", 1 / one.speed_up, 0.5);
-  targets.at_most("1,024 ranks: time over the last release's", 1 / many.speed_up, 0.5);
-  targets.at_most("10 million steps: MB", long_run.now.peak_mb, 400);
-  targets.at_most("10 million steps: time over that of one million",
-                  long_run.now.wall_s / one.now.wall_s, 12);
+  targets.at_most("10 million steps: MB", long_run.peak_mb, 400);
+  targets.at_most("10 million steps: time over that of one million", long_run.wall_s / one.wall_s,
+                  12);
   return targets.exit_status();
 } catch (const std::exception& error) {
   print_warning(error.what());

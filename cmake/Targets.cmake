@@ -27,7 +27,23 @@ function(stepwatch_internal_target target)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:stepwatch_dependencies>)
 endfunction()
 
-# As above, with the library, the commands, the tests' helpers and their fixtures.
+# A static library of the named directories of src/. Each of those layers is an object library,
+# stepwatch_layer_<name>, so a change to a source file compiles only its own layer again.
+function(stepwatch_archive target)
+  add_library(${target} STATIC)
+  foreach(name IN LISTS ARGN)
+    set(layer stepwatch_layer_${name})
+    stepwatch_glob(sources ${PROJECT_SOURCE_DIR}/src/${name})
+    list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+    add_library(${layer} OBJECT ${sources})
+    stepwatch_internal_target(${layer})
+    target_include_directories(${layer} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${layer}>)
+  endforeach()
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+endfunction()
+
+# An internal target with the library, the commands, the tests' helpers and their fixtures.
 function(stepwatch_test_target target)
   stepwatch_internal_target(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpp)

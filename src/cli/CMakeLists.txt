@@ -1,10 +1,6 @@
 # The commands, as a library so that tests can call them, and the program around them.
 
-stepwatch_glob(command_sources ${PROJECT_SOURCE_DIR}/src/check ${PROJECT_SOURCE_DIR}/src/compare
-  ${PROJECT_SOURCE_DIR}/src/sweep ${PROJECT_SOURCE_DIR}/src/launch ${CMAKE_CURRENT_SOURCE_DIR})
-list(FILTER command_sources EXCLUDE REGEX "/main\\.cpp$")
-add_library(stepwatch_commands STATIC ${command_sources})
-stepwatch_internal_target(stepwatch_commands)
+stepwatch_archive(stepwatch_commands cli sweep compare check launch)
 target_link_libraries(stepwatch_commands PUBLIC stepwatch_report)
 
 add_executable(stepwatch_cli main.cpp)

@@ -6,7 +6,8 @@ namespace stepwatch::detail {
 
 bool Awaitable::ready() {
   const State state = state_;
-  return state == State::sighted || (state != State::awaited && done());
+  // The waiter, whose time is the better one, may take the work up while `done` waits for a lock.
+  return state == State::sighted || (state != State::awaited && done() && state_ != State::awaited);
 }
 
 std::optional<std::chrono::nanoseconds> Awaitable::ready_at() {

@@ -1,8 +1,6 @@
 # The report and the exports, which the command and the Python extension share.
 
-stepwatch_glob(report_sources ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src/export)
-add_library(stepwatch_report STATIC ${report_sources})
-stepwatch_internal_target(stepwatch_report)
+stepwatch_archive(stepwatch_report report export)
 target_link_libraries(stepwatch_report PUBLIC stepwatch)
 
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/page)
@@ -21,4 +19,5 @@ if(STEPWATCH_DYGRAPHS)
 endif()
 configure_file(${page}/page_assets.hpp.in generated/page_assets.hpp @ONLY)
 # SYSTEM, or clang would warn that the strings are longer than every compiler must take.
-target_include_directories(stepwatch_report SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_include_directories(stepwatch_layer_report SYSTEM PRIVATE
+  ${CMAKE_CURRENT_BINARY_DIR}/generated)

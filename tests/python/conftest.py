@@ -12,6 +12,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from helpers import warm_python
 
 import stepwatch
 
@@ -22,6 +23,16 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 os.environ["JAX_PLATFORMS"] = "cpu"
 # A background job ignores Ctrl-C, and its children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def torch_python(tmp_path_factory):
+    """Stands for `sys.executable` where a script imports torch, and saves it that time."""
+    is_worker = "PYTEST_XDIST_WORKER" in os.environ
+    base = tmp_path_factory.getbasetemp()
+    directory = (base.parent if is_worker else base) / "warm"
+    directory.mkdir(exist_ok=True)
+    return warm_python.install(directory, os.getppid() if is_worker else os.getpid())
 
 
 @pytest.fixture

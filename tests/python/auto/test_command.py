@@ -39,10 +39,10 @@ def run(*words, status=0, **options):
 
 
 @pytest.fixture
-def record(tmp_path):
+def record(tmp_path, torch_python):
     """Runs TRAINING and then the source, and returns the process and the run's report."""
 
-    def record_(source, *flags, launcher=(sys.executable,), status=0):
+    def record_(source, *flags, launcher=(torch_python,), status=0):
         (tmp_path / "train.py").write_text(TRAINING + textwrap.dedent(source))
         words = ["--dir", "run", *flags, "--", *launcher, "train.py"]
         done = run(*words, status=status, cwd=tmp_path, env=os.environ | LOOPBACK)
@@ -129,14 +129,14 @@ def test_a_signal_arrives_once_whether_it_went_to_the_terminal_the_group_or_the_
     ],
 )
 def test_its_end_is_recorded_at_once(record, ending, status, error):
-    done, report = record(f"train(); {ending}", status=status)
+    done, report = record(f"train(); {ending}", launcher=[sys.executable], status=status)
     assert (report["state"], report.get("error")) == ("failed" if error else "finished", error)
     assert report["steps"] == 30
     assert done.stderr.endswith("stepwatch: for more: stepwatch report run\n")
     assert f"stepwatch: {report['verdict']}\n" in done.stderr
 
 
-def test_a_killed_rank_is_named_as_soon_as_its_launcher_ends(record):
+def test_a_killed_rank_is_named_as_soon_as_its_launcher_ends(record, torch_python):
     source = """
         torch.distributed.init_process_group("gloo")
         train()
@@ -146,12 +146,12 @@ def test_a_killed_rank_is_named_as_soon_as_its_launcher_ends(record):
         signal.signal(signal.SIGTERM, lambda *_: (time.sleep(4), os.abort()))
         time.sleep(600)
     """
-    _, report = record(source, launcher=torchrun(2), status=1)
+    _, report = record(source, launcher=torchrun(torch_python, 2), status=1)
     assert (report["findings"][0]["kind"], report["findings"][0]["rank"]) == ("died", 1)
 
 
-def test_ranks_under_mpirun_are_one_run(record):
-    done, report = record("from mpi4py import MPI; train()", launcher=mpirun(2))
+def test_ranks_under_mpirun_are_one_run(record, torch_python):
+    done, report = record("from mpi4py import MPI; train()", launcher=mpirun(2, torch_python))
     assert (report["ranks"], report["steps"], report["totals"]["samples"]) == (2, 30, 120)
     assert done.stderr.count("a step is an update by Adam") == 1
 
@@ -214,10 +214,10 @@ def test_a_model_can_still_be_scripted_traced_exported_and_copied(record):
     assert (report["steps"], report["totals"]["samples"]) == (60, 120), done.stderr
 
 
-def test_without_an_optimiser_each_backward_pass_is_a_step_with_its_batch(tmp_path):
+def test_without_an_optimiser_each_backward_pass_is_a_step_with_its_batch(tmp_path, torch_python):
     source = "import torch; model = torch.nn.Linear(4, 1)\n"
     source += "for _ in range(9): model(torch.ones(2, 4)).sum().backward()"
-    run("--dir", tmp_path, sys.executable, "-c", source)
+    run("--dir", tmp_path, torch_python, "-c", source)
     assert stepwatch.report(tmp_path)["totals"] == {"samples": 18}
 
 
@@ -279,10 +279,10 @@ def test_a_hook_that_fails_warns_once_and_the_others_go_on(record):
     assert (report["steps"], "loss" in report["curves"]) == (30, False)
 
 
-def test_a_directory_that_cannot_be_written_costs_only_the_recording(tmp_path):
+def test_a_directory_that_cannot_be_written_costs_only_the_recording(tmp_path, torch_python):
     (tmp_path / "file").touch()
     done = run(
-        "--dir", tmp_path / "file/run", sys.executable, "-c", TRAINING + "train(); print('done')"
+        "--dir", tmp_path / "file/run", torch_python, "-c", TRAINING + "train(); print('done')"
     )
     assert (done.stdout, done.stderr.count("recording ends")) == ("done\n", 1)
 

@@ -28,19 +28,22 @@ def start(words, directory):
     return subprocess.Popen(words, cwd=directory, env=os.environ | LOOPBACK, **pipes)
 
 
-def words_for(way):
+def words_for(way, torch_python):
     name, *arguments = way.split()
-    launcher = torchrun(2) if name == "ranks" else [sys.executable]
+    launcher = [sys.executable if name == "with_jax" else torch_python]
+    if name == "ranks":
+        launcher = torchrun(torch_python, 2)
     if name == "accelerated":
         launcher += ["-m", "accelerate.commands.launch", "--cpu"]
     return [*launcher, SCRIPTS / f"{name}.py", *arguments]
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_a_script_is_recorded_exactly_and_trains_as_it_would(tmp_path, way):
+def test_a_script_is_recorded_exactly_and_trains_as_it_would(tmp_path, way, torch_python):
     run = tmp_path / "run"
-    plain = start(words_for(way), tmp_path / "plain")
-    hooked = start([PROGRAM, "run", "--dir", run, "--", *words_for(way)], tmp_path / "hooked")
+    plain = start(words_for(way, torch_python), tmp_path / "plain")
+    words = [PROGRAM, "run", "--dir", run, "--", *words_for(way, torch_python)]
+    hooked = start(words, tmp_path / "hooked")
     (wanted, plain_errors), (output, errors) = (
         job.communicate(timeout=600) for job in (plain, hooked)
     )

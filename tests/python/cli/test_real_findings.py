@@ -1,13 +1,11 @@
 """Faults planted in real processes, on the real clock, are the report's first finding."""
 
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from helpers.command_line import command, report
+from helpers.launch import launch, torchrun
 
 EXPECTED = {
     "input_bound": {"kind": "input_bound", "phase": "data"},
@@ -25,18 +23,10 @@ EXPECTED = {
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
+def runs(tmp_path_factory, torch_python):
     directory = tmp_path_factory.mktemp("faults")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    done = subprocess.run(
-        [*torchrun, Path(__file__).parents[1] / "helpers/planted_faults.py", directory, *EXPECTED],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
+    job = Path(__file__).parents[1] / "helpers/planted_faults.py"
+    launch(torchrun(torch_python, 2), 2, job, directory, *EXPECTED)
     return directory
 
 

@@ -3,6 +3,7 @@
 import importlib
 import json
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,11 @@ from helpers.launch import launch, mpirun, torchrun
 import stepwatch
 
 JOB = Path(__file__).parents[1] / "helpers/ranks_job.py"
+
+
+@pytest.fixture
+def python(transport, torch_python):
+    return torch_python if transport == "torch" else sys.executable
 
 
 def read_records(run_dir):
@@ -22,8 +28,8 @@ def subset(record, expected):
 
 
 @pytest.mark.parametrize("transport", ["dir", "torch", "jax", "mpi"])
-def test_every_transport_gives_the_same_figures(transport, tmp_path):
-    launcher = {"torch": torchrun(3), "mpi": mpirun(3)}.get(transport)
+def test_every_transport_gives_the_same_figures(transport, tmp_path, python):
+    launcher = {"torch": torchrun(python, 3), "mpi": mpirun(3)}.get(transport)
     errors = launch(launcher, 3, JOB, transport, tmp_path, "suite")
     assert "stepwatch:" not in errors
     assert "local: loss 2.0000  global: loss 3.8000" in errors
@@ -56,8 +62,9 @@ def test_every_transport_gives_the_same_figures(transport, tmp_path):
 
 
 @pytest.mark.parametrize("transport", ["dir", "torch"])
-def test_a_killed_rank_is_named_and_falsifies_nothing(transport, tmp_path):
-    errors = launch(None, 3, JOB, transport, tmp_path, "killed", statuses=[0, 0, -signal.SIGKILL])
+def test_a_killed_rank_is_named_and_falsifies_nothing(transport, tmp_path, python):
+    statuses = [0, 0, -signal.SIGKILL]
+    errors = launch(None, 3, JOB, transport, tmp_path, "killed", statuses=statuses, python=python)
     assert errors.count("rank 2 did not report step 30") == 1
     records = read_records(tmp_path / "killed")
     found = [(r["ranks"], r["loss/global"], r.get("tokens_per_s/global")) for r in records]
@@ -65,14 +72,16 @@ def test_a_killed_rank_is_named_and_falsifies_nothing(transport, tmp_path):
 
 
 @pytest.mark.parametrize("transport", ["dir", "torch", "jax", "mpi"])
-def test_a_broken_transport_comes_back_and_nothing_is_lost(transport, tmp_path):
-    launch(mpirun(3) if transport == "mpi" else None, 3, JOB, transport, tmp_path, "cut")
+def test_a_broken_transport_comes_back_and_nothing_is_lost(transport, tmp_path, python):
+    launcher = mpirun(3) if transport == "mpi" else None
+    launch(launcher, 3, JOB, transport, tmp_path, "cut", python=python)
     found = [(r["step"], r["ranks"], r["tokens/total"]) for r in read_records(tmp_path / "cut")]
     assert found == [(step, 3, 3 * step) for step in (10, 20, 30, 40)]
 
 
-def test_a_torchrun_restart_is_a_new_attempt(tmp_path):
-    errors = launch(torchrun(2, "--max-restarts=1"), 2, JOB, "torch", tmp_path, "restarted")
+def test_a_torchrun_restart_is_a_new_attempt(tmp_path, torch_python):
+    launcher = torchrun(torch_python, 2, "--max-restarts=1")
+    errors = launch(launcher, 2, JOB, "torch", tmp_path, "restarted")
     assert "AssertionError" not in errors
     curves = stepwatch.load(tmp_path / "restarted")
     assert curves["loss/global"] == ([10, 20, 30], [1, 2, 3])
@@ -80,8 +89,8 @@ def test_a_torchrun_restart_is_a_new_attempt(tmp_path):
     assert curves["tokens/total"][1] == [20, 40, 60]
 
 
-def test_dtensors_and_unfinished_collectives_need_no_wait(tmp_path):
-    launch(None, 2, JOB, "torch", tmp_path, "tensors")
+def test_dtensors_and_unfinished_collectives_need_no_wait(tmp_path, torch_python):
+    launch(None, 2, JOB, "torch", tmp_path, "tensors", python=torch_python)
     records = read_records(tmp_path / "tensors")
     # An older torch cannot finish the last, which the trainer never waits for.
     last = (2, 2) if importlib.import_module("torch").__version__ >= "2.11" else (None, None)

@@ -14,10 +14,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def torchrun(ranks, *options):
+def torchrun(python, ranks, *options):
     address = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={free_port()}"]
     return [
-        sys.executable,
+        *("env", f"PYTHON_EXEC={python}", python),
         "-m",
         "torch.distributed.run",
         f"--nproc-per-node={ranks}",
@@ -26,7 +26,7 @@ def torchrun(ranks, *options):
     ]
 
 
-def mpirun(ranks):
+def mpirun(ranks, python=sys.executable):
     local = ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
     return [
         "mpirun",
@@ -35,11 +35,11 @@ def mpirun(ranks):
         *local,
         "-n",
         str(ranks),
-        sys.executable,
+        python,
     ]
 
 
-def launch(launcher, ranks, *arguments, statuses=None):
+def launch(launcher, ranks, *arguments, statuses=None, python=sys.executable):
     """Returns all ranks' standard error. A launcher of None starts plain processes."""
     environment = os.environ | LOOPBACK
     if launcher:
@@ -50,7 +50,7 @@ def launch(launcher, ranks, *arguments, statuses=None):
             "MASTER_ADDR": "127.0.0.1",
             "MASTER_PORT": str(free_port()),
         }
-        jobs = [([sys.executable], environment | shared | {"RANK": str(r)}) for r in range(ranks)]
+        jobs = [([python], environment | shared | {"RANK": str(r)}) for r in range(ranks)]
     processes = [
         subprocess.Popen(
             [*command, *map(str, arguments)], env=env, stderr=subprocess.PIPE, text=True

@@ -56,6 +56,7 @@ def train(directory, fault):
         stepwatch.torch.time_forward(run, module)
         for step, inputs in run.data(batches(fault)):
             if fault == "gc" and CULPRIT and step in (7, 12, 26, 33):
+                gc.unfreeze()  # A shared import of torch has frozen its objects.
                 gc.collect()
             if fault == "spike" and step == 20:
                 time.sleep(0.8)

@@ -23,8 +23,8 @@ def check_learning(run_dir, ranks):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_the_torch_example_learns(tmp_path, ranks):
-    launcher = torchrun(ranks) if ranks > 1 else [sys.executable]
+def test_the_torch_example_learns(tmp_path, ranks, torch_python):
+    launcher = torchrun(torch_python, ranks) if ranks > 1 else [torch_python]
     errors = launch(launcher, ranks, EXAMPLES / "train_torch.py", tmp_path, "--steps=100")
     assert "stepwatch:" not in errors
     assert check_learning(tmp_path, ranks)["eval/tokens/global"] == ([100], [4 * 256 * ranks])

@@ -98,6 +98,7 @@ def test_a_wrong_option_is_refused_before_training(tmp_path):
         stepwatch.lightning.StepwatchCallback(tmp_path, log_evry=1)
 
 
+@pytest.mark.slow
 def test_lightning_on_two_ranks(script, tmp_path):
     done = script("""
         import lightning, torch

@@ -305,7 +305,8 @@ def test_logs_by_epoch_have_the_same_keys(tmp_path, clock, records, options):
     ]
 
 
-def test_two_ranks_pool_the_loss_however_the_trainer_shares_the_items(tmp_path):
+@pytest.mark.slow
+def test_two_ranks_pool_the_loss_however_the_trainer_shares_the_items(tmp_path, torch_python):
     (tmp_path / "job.py").write_text("""
 import sys, transformers
 from helpers.tiny_training import example, tiny
@@ -323,6 +324,6 @@ for averaged in (True, False):
         callbacks = [StepwatchCallback(place)]
         transformers.Trainer(tiny(kind), arguments, train_dataset=data, callbacks=callbacks).train()
 """)
-    assert "stepwatch:" not in launch(torchrun(2), 2, tmp_path / "job.py", tmp_path)
+    assert "stepwatch:" not in launch(torchrun(torch_python, 2), 2, tmp_path / "job.py", tmp_path)
     losses = [stepwatch.load(path.parent)["loss/global"][1] for path in tmp_path.glob("*/journal")]
     assert losses == [[true_loss(range(8))]] * 4
