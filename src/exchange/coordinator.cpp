@@ -227,7 +227,7 @@ bool Coordinator::try_answer(const Topic& topic, Gathering& gathering, RealTime 
     next_interval_ = topic.position + 1;
     tell_findings(gathering);
   } else {
-    answered_.insert(topic);
+    if (answered_.insert(topic).second) answer_order_.push_back(topic);
   }
   posted_.push_back({std::move(answer), now});
   posted_bytes_ += posted_.back().answer.data.size();
@@ -312,9 +312,8 @@ void Coordinator::settle(RealTime now, bool final) {
   }
   while (pause_through_ns_.size() > max_remembered_topics)
     pause_through_ns_.erase(pause_through_ns_.begin());
-  while (answered_.size() > max_remembered_topics) {
-    answered_.erase(std::ranges::min_element(answered_, {}, &Topic::position));
-  }
+  for (; answer_order_.size() > max_remembered_topics; answer_order_.pop_front())
+    answered_.erase(answer_order_.front());
 
   const auto update = [&](auto& field, auto value) {
     changed_ |= field != value;

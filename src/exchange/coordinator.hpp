@@ -95,6 +95,7 @@ class Coordinator {
   std::map<Topic, Gathering> gatherings_;
   std::int64_t next_interval_ = 0;  // All before this one have been answered.
   std::set<Topic> answered_;        // The latest phases and states.
+  std::deque<Topic> answer_order_;  // The same topics, the oldest first.
   // The job's pauses up to the end of each of the latest intervals that had any, by its index.
   std::map<std::int64_t, std::int64_t> pause_through_ns_;
   std::deque<Posted> posted_;

@@ -50,7 +50,7 @@ class StepRows final : public RankReader {
     if (step.compile_ns > 0) put("compile_s", seconds(step.compile_ns));
     phases_.clear();
     for (const PhaseTime& time : step.phases)
-      add_phase_time(phases_, {time.name, false, time.time_ns});
+      phase_index_.add(phases_, {time.name, false, time.time_ns});
     for (const PhaseTime& time : phases_) {
       put("phase_s/" + names().phases.text(time.name), seconds(time.time_ns));
     }
@@ -66,6 +66,7 @@ class StepRows final : public RankReader {
   const TakeRow& take_;
   ExportRow row_;
   std::vector<PhaseTime> phases_;
+  PhaseIndex phase_index_;
 };
 
 }  // namespace

@@ -35,6 +35,7 @@ void IntervalAggregator::restore(const Histories& earlier) {
       for (const auto& point : history.points) joined.push(point);
     }
   }
+  longest_history_ = History::capacity;
   share_phase_capacity();
 }
 
@@ -42,6 +43,8 @@ void IntervalAggregator::share_phase_capacity() {
   const std::size_t phases = histories_.size() - 1 - histories_.count("data");
   phase_capacity_ = std::min(History::capacity_of_all_phases / std::max<std::size_t>(phases, 1),
                              History::capacity);
+  if (longest_history_ <= phase_capacity_) return;
+  longest_history_ = phase_capacity_;
   for (auto& [name, history] : histories_) {
     if (name != "step" && name != "data") history.trim(phase_capacity_);
   }
@@ -81,7 +84,7 @@ void IntervalAggregator::add_step(const Step& step) {
   open_.sums.merge(step.sums);
   open_.totals.work.add(step.sums.work);
   for (const PhaseTime& time : step.phases)
-    add_phase_time(open_.phases, {time.name, false, time.time_ns});
+    phase_index_.add(open_.phases, {time.name, false, time.time_ns});
   if (step.fetches > 0) {
     add_to(open_.wait_ns, 0);
     history_of(data_phase).push({step.number, step.wait_ns});
@@ -106,16 +109,16 @@ void IntervalAggregator::add_step(const Step& step) {
 
 void IntervalAggregator::add_pauses(const Step& step) {
   // Beyond this many, an interval's pauses count as those of one step, so a summary stays small.
-  constexpr std::size_t most_pauses = 1024;
+  constexpr std::ptrdiff_t most_pauses = 1024;
   for (const StepPause& pause : step.pauses) {
-    const auto overflow =
-        std::span(open_.pauses).subspan(std::min(most_pauses, open_.pauses.size()));
-    const auto same = std::ranges::find(overflow, pause.phase, &StepPause::phase);
-    if (same != overflow.end()) {
+    std::vector<StepPause>& pauses = open_.pauses;
+    StepPause* const same = pause_index_.latest(pauses, pause.phase);
+    if (same != nullptr && same - pauses.data() >= most_pauses) {
       same->time_ns += pause.time_ns;
     } else {
-      const std::int64_t number = overflow.empty() ? step.number : overflow[0].step;
-      open_.pauses.emplace_back(pause).step = number;
+      const std::int64_t number =
+          std::ssize(pauses) > most_pauses ? pauses[most_pauses].step : step.number;
+      pause_index_.append(pauses, {number, pause.phase, pause.time_ns, pause.begin_ns});
     }
   }
 }
@@ -173,10 +176,10 @@ void IntervalAggregator::clear_interval() {
 }
 
 void IntervalAggregator::on_phase(const Span& span) {
-  if (span.pause) {
-    history_of(span.name).push({span.step, span.time_ns}, phase_capacity_);
-  } else if (span.name != data_phase && !span.in_pause) {
-    history_of(span.name).push({span.step + 1, span.time_ns}, phase_capacity_);
+  if (span.pause || (span.name != data_phase && !span.in_pause)) {
+    History& history = history_of(span.name);
+    history.push({span.pause ? span.step : span.step + 1, span.time_ns}, phase_capacity_);
+    longest_history_ = std::max(longest_history_, history.points.size());
   }
   if (span.ticket == 0) return;
 
@@ -218,10 +221,7 @@ void IntervalAggregator::on_event(const Event& event) {
       open_.step = event.number;
       return;
     case Kind::memory:
-      for (std::uint32_t what = 0; what < MemoryKey::count; ++what) {
-        if (const auto size = event.integer(what)) open_.memory_bytes[what] = size;
-      }
-      return;
+      return take_memory(event);
     case Kind::settings:
       open_.devices = event.integer(SettingKey::devices).value_or(1);
       open_.peak_flops = event.real(SettingKey::peak_flops);
@@ -241,6 +241,22 @@ void IntervalAggregator::on_event(const Event& event) {
       return;
     default:
       return;
+  }
+}
+
+// The host's sample comes each second without fail. The device's can stop, when its probe hangs or
+// fails, and its last sizes must not be recorded for ever.
+void IntervalAggregator::take_memory(const Event& event) {
+  constexpr int most_missed_samples = 10;
+  const bool is_hosts = event.integer(MemoryKey::host).has_value();
+  for (std::uint32_t what = 0; what < MemoryKey::count; ++what) {
+    if (const auto size = event.integer(what)) {
+      open_.memory_bytes[what] = size;
+      missed_samples_[what] = 0;
+    } else if (is_hosts && open_.memory_bytes[what] &&
+               ++missed_samples_[what] > most_missed_samples) {
+      open_.memory_bytes[what].reset();
+    }
   }
 }
 

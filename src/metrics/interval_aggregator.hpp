@@ -64,6 +64,7 @@ class IntervalAggregator final : public Timeline::Listener {
   void end_interval();
   void clear_interval();
   void share_phase_capacity();
+  void take_memory(const Event& event);
   void log(const Event& event);
   void check(const ValueSums& sums, std::string_view phase);
   History& history_of(std::uint32_t phase);
@@ -73,14 +74,18 @@ class IntervalAggregator final : public Timeline::Listener {
   Listener& listener_;
   const Timeline& timeline_;
   Summary open_;
+  PhaseIndex phase_index_;  // These two are of its lists.
+  PhaseIndex pause_index_;
   bool has_steps_ = false;  // True once the open interval holds a step, even a dropped one.
   std::int64_t drift_ns_ = 0;
   Histories histories_;
   std::optional<Histories> own_histories_;  // As they were before the first restore.
   History* step_history_;
   std::size_t phase_capacity_ = History::capacity;
+  std::size_t longest_history_ = 0;                // No phase's has more points.
   std::vector<History*> phase_histories_;          // By id; a cache.
   std::map<std::uint32_t, std::int64_t> entered_;  // Records of each phase since the last step.
+  std::array<int, MemoryKey::count> missed_samples_{};
   std::int64_t fine_ns_ = 0;
   std::int64_t fine_steps_ = 0;
   // A loss that stays broken is warned of once: these were broken in their last record.

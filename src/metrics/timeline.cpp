@@ -30,16 +30,6 @@ bool has_pending(const Event& event) {
 
 }  // namespace
 
-void add_phase_time(std::vector<PhaseTime>& times, const PhaseTime& more) {
-  for (PhaseTime& time : times) {
-    if (time.name == more.name && time.pause == more.pause) {
-      time.time_ns += more.time_ns;
-      return;
-    }
-  }
-  times.push_back(more);
-}
-
 [[gnu::flatten]] void Timeline::apply(const Event& event) {
   if (event.kind == Event::Kind::ready) {
     complete(event);
@@ -164,7 +154,7 @@ void Timeline::give(std::int64_t until_ns, Open* pause, bool stall) {
     if (stall) {
       step_.stall_ns += length_ns;
     } else if (!open_.empty() && fetches_open_ == 0 && pauses_open_ == 0) {
-      add_phase_time(step_.parts, {open_.back().span.name, false, length_ns});
+      part_index_.add(step_.parts, {open_.back().span.name, false, length_ns});
     }
   }
 }
@@ -173,15 +163,14 @@ void Timeline::give(std::int64_t until_ns, Open* pause, bool stall) {
   constexpr std::size_t most_stretches = 64;  // After that, time joins its phase's last one.
   const std::int64_t begin_ns = step_.time_ns + step_.pause_ns;
   step_.pause_ns += length_ns;
-  add_phase_time(step_.phases, {phase, true, length_ns});
+  phase_index_.add(step_.phases, {phase, true, length_ns});
   std::vector<StepPause>& pauses = step_.pauses;
-  const auto last = std::find_if(pauses.rbegin(), pauses.rend(),
-                                 [&](const auto& each) { return each.phase == phase; });
-  if (last != pauses.rend() &&
+  StepPause* const last = pause_index_.latest(pauses, phase);
+  if (last != nullptr &&
       (last->begin_ns + last->time_ns == begin_ns || pauses.size() >= most_stretches)) {
     last->time_ns += length_ns;
   } else {
-    pauses.push_back({0, phase, length_ns, begin_ns});
+    pause_index_.append(pauses, {0, phase, length_ns, begin_ns});
   }
 }
 
@@ -232,7 +221,7 @@ void Timeline::end(const Event& event) {
       --fetches_open_;
       if (!span.in_pause) ++step_.fetches;
     } else if (!span.in_pause) {
-      add_phase_time(step_.phases, {span.name, false, span.time_ns});
+      phase_index_.add(step_.phases, {span.name, false, span.time_ns});
     }
   }
   if (phase->sums) {

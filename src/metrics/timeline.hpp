@@ -11,26 +11,10 @@
 #include <vector>
 
 #include "metrics/backlog.hpp"
+#include "metrics/phase_times.hpp"
 #include "metrics/value_sums.hpp"
 
 namespace stepwatch::detail {
-
-struct PhaseTime {
-  std::uint32_t name = 0;
-  bool pause = false;
-  std::int64_t time_ns = 0;
-};
-
-/// Adds to the entry with the same name and kind, or appends one.
-void add_phase_time(std::vector<PhaseTime>& times, const PhaseTime& more);
-
-/// A stretch of one step that a pausing phase owns.
-struct StepPause {
-  std::int64_t step = 0;
-  std::uint32_t phase = 0;
-  std::int64_t time_ns = 0;
-  std::int64_t begin_ns = 0;  ///< Since the step before it ended.
-};
 
 /// Everything from one step's completion to the next one's: time_ns + pause_ns.
 struct Step {
@@ -161,6 +145,9 @@ class Timeline {
   Backlog backlog_;
   std::vector<Open> open_;
   Step step_;
+  PhaseIndex phase_index_;  // These three are of the step's lists.
+  PhaseIndex part_index_;
+  PhaseIndex pause_index_;
   std::optional<double> flops_per_token_;
   std::int64_t last_step_ = 0;
   std::int64_t cursor_ns_ = 0;

@@ -1,6 +1,7 @@
 #include "run_data/interval_accumulator.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "metrics/figures.hpp"
 
@@ -45,12 +46,12 @@ void IntervalAccumulator::add(const Summary& interval, const Names& phases, doub
   const bool compared = interval.timed_steps > 0 && !interval.warmup_ns;
   if (compared) rows.add_compared(interval.timed_steps, interval.pause_ns, interval.timed_work);
 
+  std::set<std::uint32_t> pausing;
+  for (const StepPause& pause : interval.pauses) pausing.insert(pause.phase);
   std::int64_t own_ns = interval.train_ns;
   for (const PhaseTime& time : interval.phases) {
     const std::string& name = phases.text(time.name);
-    if (builtin_pause(name).value_or(
-            std::ranges::count(interval.pauses, time.name, &StepPause::phase) > 0))
-      continue;
+    if (builtin_pause(name).value_or(pausing.contains(time.name))) continue;
     share.phase_s[name] += seconds(time.time_ns);
     if (name == "sync") own_ns -= time.time_ns;
     if (compared) rows.add_time(rows.column_of(name), time.time_ns);

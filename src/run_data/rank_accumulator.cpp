@@ -101,7 +101,7 @@ inline void RankAccumulator::add_timed(const Step& step, StepSums& row) {
     rows_.add_time(*known.column, time.time_ns);
     if (known.sync) own_ns -= time.time_ns;
   }
-  for (const PhaseTime& part : step.parts) add_phase_time(parts_, part);
+  for (const PhaseTime& part : step.parts) part_index_.add(parts_, part);
   rows_.add_time(own, std::max<std::int64_t>(own_ns, 0));
 
   if (!recent_) return;

@@ -90,6 +90,7 @@ class RankAccumulator final : public RankReader, IntervalAggregator::Listener {
   MemoryLog memory_;
   ValueLog values_;
   std::vector<PhaseTime> parts_;
+  PhaseIndex part_index_;
   std::vector<PhaseColumn> phase_columns_;        // By id.
   std::map<std::uint32_t, std::size_t> entered_;  // Phases with values since the last step.
   std::optional<std::deque<RecentStep>> recent_;

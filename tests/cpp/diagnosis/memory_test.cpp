@@ -115,5 +115,21 @@ TEST(Memory, ADevicesLeakShowsUnderItsActivations) {
   }
 }
 
+TEST(Memory, ADevicesLastSizeIsNotRecordedOnceItsSamplesHaveStopped) {
+  const TempDir dir;
+  ScriptedRank rank(dir.path());
+  const std::array host = {Item::of(detail::MemoryKey::host, std::int64_t{5})};
+  const std::array device = {Item::of(detail::MemoryKey::in_use, std::int64_t{7})};
+  for (int step = 1; step <= 50; ++step) {
+    rank.write({.kind = Event::Kind::memory, .items = host});
+    if (step <= 15) rank.write({.kind = Event::Kind::memory, .items = device});
+    rank.step(1);
+  }
+  rank.close();
+  const auto curves = load(dir.path());
+  EXPECT_EQ(curves.at("memory/host_bytes/global").steps.size(), 5U);
+  EXPECT_EQ(curves.at("memory/device_bytes/global").steps, std::vector<std::int64_t>({10, 20}));
+}
+
 }  // namespace
 }  // namespace stepwatch::test
