@@ -13,6 +13,8 @@
 #include "recorder/scripted_clock.hpp"
 #include "run.hpp"
 #include "stepwatch/stepwatch.hpp"
+#include "support/config.hpp"
+#include "support/secrets.hpp"
 #include "torch_queue.hpp"
 #include "uncompiled.hpp"
 
@@ -52,6 +54,14 @@ void bind_clocks(nb::module_& module) {
   });
 }
 
+void bind_secrets(nb::module_& module) {
+  module.def("masked", detail::masked);
+  module.def("masked_command", detail::masked_command);
+  module.def("masked_config",
+             [](std::string_view config) { return detail::masked_config(config).json; });
+  module.def("without_users", detail::without_users);
+}
+
 }  // namespace
 }  // namespace stepwatch::python
 
@@ -71,6 +81,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = version;
   bind_clocks(module);
   bind_values(module);
+  bind_secrets(module);
   bind_uncompiled(module);
   bind_tokens(module);
   bind_storage(module);
@@ -80,6 +91,10 @@ NB_MODULE(_core, module) {
   bind_data(module, run_class);
   leave_methods_uncompiled(run_class);
   leave_methods_uncompiled(module.attr("Phase"));
+  module.def("record_exit_status", [](int status) {
+    const Unlocked unlocked;
+    detail::record_exit_status(status);
+  });
   module.def("placed_by_srun", detail::placed_by_srun);
   module.def("placement", placement_of, "rank"_a.none(), "world_size"_a.none());
   module.def("transformer_flops_per_token", transformer_flops_per_token, "parameters"_a, "layers"_a,

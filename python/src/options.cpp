@@ -86,6 +86,10 @@ Setup read_setup(const nb::dict& given) {
     options.exchange = make_exchange(setup.used.emplace_back(share(exchange)));
   if (const nb::object fetch = given["fetch_journals"]; !fetch.is_none())
     setup.hooks.fetch_journals = make_journal_fetch(share(fetch));
+  if (const nb::object upload = given["last_upload"]; !upload.is_none()) {
+    setup.hooks.last_upload = {nb::cast<std::filesystem::path>(upload[0]),
+                               nb::cast<std::string>(upload[1])};
+  }
   options.on_warning = make_warn(given["on_warning"]);
   options.on_finding = make_finding_handler(given["on_finding"]);
   return setup;

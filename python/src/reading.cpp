@@ -12,6 +12,7 @@
 #include "run.hpp"
 #include "run_data/page_curves.hpp"
 #include "support/host.hpp"
+#include "support/text.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -32,6 +33,9 @@ auto read_keys(const WantedKeys& wanted, nb::handle on_warning, const auto& read
     interpreter_hooks().around_wait([&] { result = read(keys, warn); });
   } catch (const detail::UnknownKey& error) {
     throw nb::key_error(error.what());
+  } catch (const detail::TableTooLarge& error) {
+    PyErr_SetString(PyExc_MemoryError, detail::printable(error.what()).c_str());
+    throw nb::python_error();
   }
   return result;
 }

@@ -1,5 +1,6 @@
 // What the adapters to object stores need of the core.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -7,10 +8,10 @@
 
 #include "journal/journal_format.hpp"
 #include "journal/resume.hpp"
+#include "journal/stored_objects.hpp"
 #include "run.hpp"
 #include "storage/excerpt.hpp"
 #include "storage/merge_plan.hpp"
-#include "support/credentials.hpp"
 #include "tensorboard/tfrecord.hpp"
 
 namespace stepwatch::python {
@@ -61,6 +62,16 @@ void bind_storage(nb::module_& module) {
       .def_ro("start_unix_s", &Excerpt::start_unix_s)
       .def_ro("from_step", &Excerpt::from_step)
       .def_ro("last_step", &Excerpt::last_step);
+  using detail::StoredObject;
+  nb::class_<StoredObject>(module, "StoredObject")
+      .def_ro("key", &StoredObject::key)
+      .def_ro("stem", &StoredObject::stem)
+      .def_ro("file_id", &StoredObject::file_id)
+      .def_ro("start", &StoredObject::start)
+      .def_ro("end", &StoredObject::end);
+  module.def("parse_object_key", detail::parse_object_key);
+  module.def("stored_files", detail::stored_files);
+  module.def("unbroken_count", detail::unbroken_count);
   module.def("excerpt", excerpt);
   module.def("has_totals", has_totals, nb::arg("dir"), nb::arg("step"), nb::arg("origin").none());
   module.def("objects_to_merge", [](const std::vector<int>& writes, std::int64_t uploads) {
@@ -68,7 +79,6 @@ void bind_storage(nb::module_& module) {
   });
   module.def("frame_ends", frame_ends);
   module.def("event_ends", event_ends);
-  module.def("without_credentials", detail::without_credentials);
 }
 
 }  // namespace stepwatch::python

@@ -2,14 +2,11 @@
 #include <sys/select.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <csignal>
 
+#include "cli/alerts.hpp"
 #include "cli/commands.hpp"
-#include "cli/shell_command.hpp"
 #include "cli/standard_output.hpp"
-#include "diagnosis/finding_json.hpp"
-#include "diagnosis/follower.hpp"
 #include "journal/run_directory.hpp"
 #include "report/status_text.hpp"
 #include "support/file.hpp"
@@ -34,6 +31,10 @@ class Signals {
     sigset_t caught;
     sigemptyset(&caught);
     for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGTSTP, SIGWINCH}) {
+      // One that is ignored, as SIGHUP is under nohup, stays so.
+      struct sigaction inherited{};
+      ::sigaction(number, nullptr, &inherited);
+      if (inherited.sa_handler == SIG_IGN) continue;
       sigaddset(&caught, number);
       std::signal(number, note_signal);
     }
@@ -78,34 +79,108 @@ class FullScreen {
   static void leave() { write_some(STDOUT_FILENO, "\x1b[?7h\x1b[?25h\x1b[?1049l"); }
 };
 
-// The findings so far, and the command that is run for each.
-class Alerts {
+class Watch {
  public:
-  Alerts(const WatchArguments& arguments, const Warn& warn) : follower_(arguments.path, {}) {
-    if (!arguments.command.empty()) command_.emplace(arguments.command, warn);
+  Watch(const WatchArguments& arguments, const Output& output)
+      : path_(arguments.path),
+        output_(output),
+        sends_alerts_(!arguments.command.empty()),
+        alerts_(path_, arguments.command, [this](std::string_view message) { tell(message); }) {
+    reader().update();
+    reader().wait_for_heartbeats(current_time());
+    read();
   }
 
-  void look(Now now, bool is_last) {
-    constexpr double share_of_core = 0.05;
-    is_command_running();
-    if (!is_last && now.unix_s < next_look_s_) return;
-    while (follower_.read_some()) {
+  void run() {
+    const Signals signals;
+    if (on_terminal_ && goes_on()) {
+      const FullScreen screen;
+      for (; goes_on(); look()) {
+        FullScreen::draw(frame());
+        signals.sleep(500);
+        if (suspension_asked != 0) FullScreen::suspend();
+        suspension_asked = 0;
+      }
     }
-    const double before_s = thread_cpu_s();
-    for (const Finding& finding : follower_.look(now, is_last)) {
-      lines_.push_back(finding.kind + ": " + finding.verdict);
-      if (command_) command_->start(finding_json(finding) + '\n');
+    // A wait for a resume can take days, so it gets one frame.
+    for (bool was_alive = true; goes_on(); look()) {
+      const bool alive = is_alive(run_, now_);
+      if (alive || was_alive) print_frame();
+      if (!alive && was_alive && may_be_resumed(run_))
+        tell(path_ + " has stopped; watch goes on, for when it is resumed");
+      was_alive = alive;
+      signals.sleep(1000);
     }
-    next_look_s_ = now.unix_s + time_to_next_look_s(thread_cpu_s() - before_s, share_of_core);
+    print_frame();
+    while (alerts_.is_command_running() && stop_asked == 0) signals.sleep(20);
   }
-  const std::vector<std::string>& lines() const { return lines_; }
-  bool is_command_running() { return command_ && command_->is_running(); }
 
  private:
-  Follower follower_;
-  std::optional<ShellCommand> command_;
-  std::vector<std::string> lines_;
-  double next_look_s_ = 0;
+  bool goes_on() const {
+    // On a terminal, the view of a run that has gone quiet stays.
+    const bool has_more = on_terminal_ ? !run_.finished : is_alive(run_, now_);
+    return stop_asked == 0 &&
+           (has_more || (sends_alerts_ && (may_be_resumed(run_) || may_yet_fail(run_, now_))));
+  }
+
+  RunDataReader& reader() {
+    if (!reader_)
+      reader_.emplace(path_, [this](std::string_view message) { notice_ = message; }, true);
+    return *reader_;
+  }
+
+  void read() {
+    // The time is taken first, so that a slow read makes no rank seem silent.
+    now_ = current_time();
+    reader().update();
+    run_ = live_status(reader());
+    now_.reads_copy |= run_.is_stored;
+    alerts_.look(run_, now_, !is_alive(run_, now_) && (run_.finished || !on_terminal_));
+  }
+
+  // Someone who relies on alerts is not looking, so those outlast a disk that fails for a while.
+  void look() {
+    try {
+      read();
+      is_failing_ = false;
+    } catch (const NewerFormat&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      if (!sends_alerts_) throw;
+      if (!std::exchange(is_failing_, true)) tell(error.what() + std::string("; trying again"));
+      reader_.reset();
+    }
+  }
+
+  std::vector<std::string> frame() const {
+    return status_lines(run_, path_, alerts_.lines(), notice_, now_, current_screen());
+  }
+
+  void print_frame() const {
+    std::string text;
+    for (const std::string& line : frame()) text += line + '\n';
+    try {
+      output_.write(text + '\n');
+    } catch (const std::exception&) {
+      if (!sends_alerts_) throw;  // Alerts outlast a terminal or a pipe that has closed.
+    }
+  }
+
+  void tell(std::string_view message) {
+    if (on_terminal_) notice_ = message;
+    output_.warn(message);
+  }
+
+  const std::string& path_;
+  const Output& output_;
+  const bool sends_alerts_;
+  const bool on_terminal_ = is_smart_terminal(STDOUT_FILENO);
+  std::string notice_;
+  std::optional<RunDataReader> reader_;
+  Alerts alerts_;
+  Now now_;
+  RunStatus run_;
+  bool is_failing_ = false;
 };
 
 }  // namespace
@@ -113,55 +188,9 @@ class Alerts {
 int run_watch(const WatchArguments& arguments, const Output& output) {
   const std::string& path = arguments.path;
   const File must_exist(path, File::Mode::read);
-  std::string notice;
   if (!is_run_directory(path))
     throw ReadError(path + ": there is no stepwatch run here; watch follows only journals");
-  RunDataReader reader(path, [&](std::string_view message) { notice = message; }, true);
-  const bool terminal = is_smart_terminal(STDOUT_FILENO);
-  Alerts alerts(arguments, [&](std::string_view message) {
-    if (terminal) notice = message;
-    output.warn(message);
-  });
-  // The time is taken first, so that a slow read makes no rank seem silent.
-  Now now = current_time();
-  const auto look = [&] {
-    now = current_time();
-    reader.update();
-    RunStatus status = live_status(reader);
-    const bool is_last = !is_alive(status, now) && (status.finished || !terminal);
-    // The alerts' reader has heard from the ranks a moment later, and must not take them for live.
-    alerts.look(is_last ? Now{HUGE_VAL} : now, is_last);
-    return status;
-  };
-  reader.update();
-  reader.wait_for_heartbeats(current_time());
-  RunStatus run = look();
-  const auto frame = [&] {
-    return status_lines(run, path, alerts.lines(), notice, now, current_screen());
-  };
-  const auto print_frame = [&] {
-    std::string text;
-    for (const std::string& line : frame()) text += line + '\n';
-    output.write(text + '\n');
-  };
-
-  const Signals signals;
-  if (terminal && !run.finished) {
-    // A run that has gone quiet may be resumed, so the view stays.
-    const FullScreen screen;
-    for (; !run.finished && stop_asked == 0; run = look()) {
-      FullScreen::draw(frame());
-      signals.sleep(500);
-      if (suspension_asked != 0) FullScreen::suspend();
-      suspension_asked = 0;
-    }
-  }
-  for (; !terminal && is_alive(run, now) && stop_asked == 0; run = look()) {
-    print_frame();
-    signals.sleep(1000);
-  }
-  print_frame();
-  while (alerts.is_command_running() && stop_asked == 0) signals.sleep(20);
+  Watch(arguments, output).run();
   return ExitStatus::fine;
 }
 

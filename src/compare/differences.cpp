@@ -1,6 +1,6 @@
 #include "compare/differences.hpp"
 
-#include "report/config.hpp"
+#include "support/config.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {

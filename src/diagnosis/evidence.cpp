@@ -12,8 +12,7 @@ std::string way_to_time_ranks(const RunData& run) {
                       : "the phase \"forward\" (stepwatch.torch.time_forward) or \"sync\"";
 }
 
-}  // namespace
-
+// Sentences on causes of slowness that the run's timers would not show.
 std::vector<std::string> blind_spots(const RunData& run) {
   std::vector<std::string> notes;
   const auto known = std::ssize(run.by_rank);
@@ -51,6 +50,8 @@ std::vector<std::string> blind_spots(const RunData& run) {
   }
   return notes;
 }
+
+}  // namespace
 
 void describe_timing_evidence(DiagnosisContext& context) {
   const RunData& run = context.run;

@@ -8,9 +8,6 @@ namespace stepwatch::detail {
 /// Under so many rows, nothing is said of speed.
 inline constexpr std::size_t fewest_rows_to_judge = 10;
 
-/// Sentences on causes of slowness that the run's timers would not show.
-std::vector<std::string> blind_spots(const RunData& run);
-
 /// Adds to the context's `checked` and `unchecked`.
 void describe_timing_evidence(DiagnosisContext& context);
 

@@ -9,8 +9,9 @@ namespace {
 
 constexpr std::size_t most_remembered = 1024;
 
+// A run that seemed to have died may only have been out of reach.
 bool comes_in_episodes(std::string_view kind) {
-  constexpr std::array<std::string_view, 6> kinds = {"nonfinite", "diverged", "loss_spike",
+  constexpr std::array<std::string_view, 7> kinds = {"nonfinite", "diverged", "loss_spike", "died",
                                                      "hang",      "shift",    "spike"};
   return std::ranges::count(kinds, kind) > 0;
 }
@@ -80,8 +81,7 @@ bool Follower::read_some() {
 
 std::vector<Finding> Follower::look(std::optional<Now> now, bool is_last) {
   if (!run_) return {};
-  const std::int64_t attempt = run_->position().second;
-  if (std::exchange(attempt_, attempt) != attempt) news_ = {};
+  if (std::exchange(attempt_, attempt()) != attempt()) news_ = {};
   const RunData run = run_->data();
   return news_.pick(run, diagnose(run, now.value_or(Now{run.ends.front().heard_unix_s})).findings,
                     is_last);

@@ -35,8 +35,8 @@ class Follower {
 
   /// As RecentRun's. After an exception it begins again, and repeats no finding.
   bool read_some();
-  /// The last step that has been read.
-  std::int64_t step() const { return run_ ? run_->position().first : 0; }
+  /// The attempt that is being read.
+  std::int64_t attempt() const { return run_ ? run_->attempt() : 0; }
   /// What is new in all that has been read. Without `now`, rank 0 is taken to be alive.
   std::vector<Finding> look(std::optional<Now> now, bool is_last);
 

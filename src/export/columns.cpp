@@ -1,15 +1,22 @@
 #include "export/columns.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "export/export_rows.hpp"
 #include "journal/records.hpp"
 #include "journal/run_directory.hpp"
 #include "run_data/read_run.hpp"
+#include "support/formatting.hpp"
+#include "support/memory_limits.hpp"
+#include "support/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -32,6 +39,8 @@ std::string column_name(const std::string& exported) {
 class ColumnBuilder {
  public:
   explicit ColumnBuilder(KeyChoice& keys) : keys_(keys) { keys_.keeps("step"); }
+
+  std::size_t cells() const { return columns_.steps.size() * columns_.values.size(); }
 
   void append(const ExportRow& row) {
     const std::size_t index = columns_.steps.size();
@@ -146,21 +155,111 @@ class ColumnBuilder {
   std::unordered_map<std::string, std::optional<Slot>> slots_;
 };
 
+// The size of a table, found without making it.
+class TableSize {
+ public:
+  explicit TableSize(KeyChoice& keys) : keys_(keys) {}
+
+  void append(const ExportRow& row) {
+    bool is_wanted = false;
+    for (const auto& field : std::span(row).subspan(1)) is_wanted |= count(field.key);
+    if (is_wanted) ++appended_;
+  }
+  void merge(const Record& record) {
+    for_each_point(record, [&](const std::string& key, double /*value*/) {
+      if (count(exported_name(key))) steps_.insert(record.step);
+    });
+  }
+
+  void require_room(const std::filesystem::path& path) const {
+    const std::size_t rows = appended_ + steps_.size();
+    const double bytes = static_cast<double>(rows * columns_.size()) * sizeof(double);
+    const double room = free_bytes();
+    if (bytes <= room) return;
+    throw TableTooLarge(fmt::format(
+        "{}: a table of its {} and {} would take {}B, and {}B of memory are free; choose columns "
+        "with keys=, or use load, which has no empty cells",
+        path.string(), counted(static_cast<std::int64_t>(rows), "row"),
+        counted(std::ssize(columns_), "key"), human_count(bytes), human_count(room)));
+  }
+
+ private:
+  static double free_bytes() {
+    const FreeMemory free = MemoryLimits().free();
+    double least = HUGE_VAL;
+    for (const auto& kib : {free.machine_kib, free.control_group_kib, free.process_kib}) {
+      if (kib) least = std::min(least, 1024 * static_cast<double>(*kib));
+    }
+    return least;
+  }
+
+  bool count(const std::string& key) {
+    if (!keys_.keeps(column_name(key))) return false;
+    columns_.insert(key);
+    return true;
+  }
+
+  KeyChoice& keys_;
+  std::unordered_set<std::string> columns_;
+  std::unordered_set<std::int64_t> steps_;
+  std::size_t appended_ = 0;
+};
+
+// Rows times keys can be far more than the run holds, if each key has few points. So once a table
+// is both large and mostly empty, its whole size is found before it takes more memory.
+class GuardedBuilder {
+ public:
+  GuardedBuilder(KeyChoice& keys, std::function<void()> require_room)
+      : builder_(keys), require_room_(std::move(require_room)) {}
+
+  void append(const ExportRow& row) {
+    builder_.append(row);
+    check(row.size());
+  }
+  void merge(const Record& record) {
+    builder_.merge(record);
+    check(record.fields.size());
+  }
+  Columns finish() && { return std::move(builder_).finish(); }
+
+ private:
+  void check(std::size_t new_points) {
+    constexpr std::size_t cells_that_always_fit = 1 << 20;
+    constexpr std::size_t most_cells_per_point = 4;
+    points_ += new_points;
+    if (require_room_ &&
+        builder_.cells() > std::max(cells_that_always_fit, most_cells_per_point * points_))
+      std::exchange(require_room_, {})();
+  }
+
+  ColumnBuilder builder_;
+  std::function<void()> require_room_;  // Null once it has been called.
+  std::size_t points_ = 0;
+};
+
 }  // namespace
 
 Columns read_columns(const std::filesystem::path& path, KeyChoice keys, bool per_step,
                      const Warn& warn) {
-  ColumnBuilder builder(keys);
-  const auto append = [&](const ExportRow& row) { builder.append(row); };
-  if (!is_run_directory(path)) {
-    read_curve_rows(
-        per_step ? curves_with_times(read_run(path, {warn})) : load_curves(path, {}, warn), {},
-        append);
-  } else if (per_step) {
-    read_step_rows(path, {}, warn, append);
-  } else {
-    read_records(path, warn, [&](const Record& record) { builder.merge(record); });
-  }
+  std::optional<std::map<std::string, Series>> foreign;
+  if (!is_run_directory(path))
+    foreign = per_step ? curves_with_times(read_run(path, {warn})) : load_curves(path, {}, warn);
+  const auto read_into = [&](auto& table, const Warn& tell) {
+    const auto append = [&](const ExportRow& row) { table.append(row); };
+    if (foreign) {
+      read_curve_rows(*foreign, {}, append);
+    } else if (per_step) {
+      read_step_rows(path, {}, tell, append);
+    } else {
+      read_records(path, tell, [&](const Record& record) { table.merge(record); });
+    }
+  };
+  GuardedBuilder builder(keys, [&] {
+    TableSize size(keys);
+    read_into(size, {});
+    size.require_room(path);
+  });
+  read_into(builder, warn);
   keys.require_all(path);
   return std::move(builder).finish();
 }

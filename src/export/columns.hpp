@@ -13,8 +13,13 @@ struct Columns {
   std::vector<std::pair<std::string, std::vector<double>>> values;  ///< In order of appearance.
 };
 
+struct TableTooLarge : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// The rows of `stepwatch export`, with `per_step`, or else those of `export --records`. A row that
-/// has none of the chosen keys is left out.
+/// has none of the chosen keys is left out. Throws TableTooLarge if sparse keys make more empty
+/// cells than memory holds.
 Columns read_columns(const std::filesystem::path& path, KeyChoice keys, bool per_step,
                      const Warn& warn);
 

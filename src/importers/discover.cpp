@@ -7,8 +7,8 @@
 #include <system_error>
 
 #include "importers/mlflow/mlflow_reader.hpp"
-#include "importers/text/characters.hpp"
 #include "journal/run_directory.hpp"
+#include "support/characters.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail::foreign {

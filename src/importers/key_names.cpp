@@ -1,8 +1,8 @@
 #include "importers/key_names.hpp"
 
-#include "importers/text/characters.hpp"
 #include "importers/text/decode.hpp"
 #include "importers/text/numbers.hpp"
+#include "support/characters.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail::foreign {

@@ -22,8 +22,7 @@ std::vector<JournalFile> read_headers(std::vector<std::filesystem::path> paths, 
   std::vector<std::string> faults(paths.size());
   parallel_for(paths.size(), threads_for(paths.size() / files_worth_a_thread), [&](std::size_t i) {
     try {
-      files[i] = {paths[i], EventReader(paths[i], {}).find_attempt(),
-                  std::filesystem::file_size(paths[i])};
+      files[i] = {paths[i], EventReader(paths[i], {}).find_attempt(), journal_size(paths[i])};
     } catch (const NewerFormat&) {
       throw;
     } catch (const std::runtime_error& error) {
@@ -102,6 +101,19 @@ std::string objection_to(const JournalFile& file, const Attempt* attempt) {
   return "";
 }
 
+// What is wrong with the history that leads up to an attempt, as the end of a sentence, or "".
+std::string lack_before(const Attempt& attempt) {
+  if (attempt.doubtful_parent) {
+    return fmt::format(
+        " of an attempt whose journal is not here; the steps before it are attempt {}'s, and may "
+        "be of another run",
+        *attempt.doubtful_parent);
+  }
+  if (!attempt.first_missing_step) return "";
+  return fmt::format(", but steps {} to {} are in no journal here; the rest was read",
+                     *attempt.first_missing_step, attempt.from_step);
+}
+
 }  // namespace
 
 std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn& warn,
@@ -147,17 +159,16 @@ std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn&
   }
   trace_history(attempts);
   for (const Attempt& attempt : attempts) {
-    if (!warn || !attempt.in_history || !attempt.doubtful_parent) continue;
-    warn(fmt::format(
-        "{}: attempt {} goes on from step {} of an attempt whose journal is not here; the steps "
-        "before it are attempt {}'s, and may be of another run",
-        dir.string(), attempt.number, attempt.from_step, *attempt.doubtful_parent));
+    if (!warn || !attempt.in_history) continue;
+    if (const std::string lack = lack_before(attempt); !lack.empty())
+      warn(fmt::format("{}: attempt {} goes on from step {}{}", dir.string(), attempt.number,
+                       attempt.from_step, lack));
   }
   return attempts;
 }
 
 JournalEnd find_end(const JournalFile& file) {
-  const std::uint64_t size = std::filesystem::file_size(file.path);
+  const std::uint64_t size = journal_size(file.path);
   const std::int64_t start_ns = file.header.setup.start_unix_ns;
   JournalEnd end{.unix_ns = start_ns};
   for (std::uint64_t length = 64 * 1024;; length *= 8) {

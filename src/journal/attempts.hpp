@@ -30,6 +30,8 @@ struct Attempt {
 
   /// The attempt that it is taken to go on from, though its state names one that is not here.
   std::optional<std::int64_t> doubtful_parent{};
+  /// The steps from this one to `from_step` were recorded in this run, and their journal is gone.
+  std::optional<std::int64_t> first_missing_step{};
   bool in_history = false;  ///< Its steps lead to the run's latest.
   /// Its steps and records stand up to this step. Later ones were superseded.
   std::int64_t last_standing = all_steps;

@@ -92,6 +92,8 @@ std::vector<EventCopy> EventReader::read_header(const FrameReader::Frame& frame)
   for (const auto member : {&Header::attempt, &Header::attempt_id, &Header::first_step}) {
     if (!(header.*member)) header.*member = header_.*member;
   }
+  if (header.config.empty()) header.config = header_.config;  // A spare header has neither.
+  if (header.command.empty()) header.command = header_.command;
   if (version_ != 0) header.setup = header_.setup;
   header_ = std::move(header);
   version_ = frame.version;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "journal/event_codec.hpp"
+#include "journal/journal_file.hpp"
 #include "journal/journal_format.hpp"
 
 namespace stepwatch::detail {
@@ -11,7 +12,7 @@ class EventReader {
   /// `label` names it in messages. Throws ReadError if it has no header or a newer version.
   EventReader(ByteSource source, std::string label, Warn warn);
   EventReader(const std::filesystem::path& path, Warn warn)
-      : EventReader(file_source(path), path.string(), std::move(warn)) {}
+      : EventReader(journal_source(path), path.string(), std::move(warn)) {}
   EventReader(const EventReader&) = delete;
   EventReader& operator=(const EventReader&) = delete;
 

@@ -4,7 +4,7 @@
 
 #include "journal/bytes.hpp"
 #include "support/crc32c.hpp"
-#include "support/file.hpp"
+#include "support/errors.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -60,12 +60,6 @@ std::string_view open_frame(std::string_view bytes, const Format& format) {
   if (size && *size != bytes.size()) throw ReadError("it is cut short or has grown");
   if (!size || !has_sound_data(bytes)) throw ReadError("its checksum does not match");
   return bytes.substr(frame_header_bytes);
-}
-
-ByteSource file_source(std::filesystem::path path) {
-  return [path = std::move(path)](std::uint64_t offset, std::span<char> buffer) {
-    return File(path, File::Mode::read).read_at(offset, buffer);
-  };
 }
 
 ByteSource memory_source(std::string_view bytes) {

@@ -42,8 +42,6 @@ inline int frame_version(std::string_view frame) { return static_cast<std::uint8
 /// Fills a buffer from an offset on, and returns how much there was.
 using ByteSource = std::function<std::size_t(std::uint64_t offset, std::span<char> buffer)>;
 
-/// It holds no descriptor between reads, so thousands can be in use at once.
-ByteSource file_source(std::filesystem::path path);
 /// `bytes` must outlive it.
 ByteSource memory_source(std::string_view bytes);
 

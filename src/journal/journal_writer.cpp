@@ -87,14 +87,28 @@ void JournalWriter::seal() {
   } else {
     append_frame(output_, journal_format, frame_);
     header_due_in_bytes_ -= std::ssize(frame_);
+    spare_due_in_bytes_ -= std::ssize(frame_);
     if (header_due_in_bytes_ < 0) repeat_header();
   }
   frame_.clear();
 }
 
+void JournalWriter::add_spare_header() {
+  seal();
+  if (spare_due_in_bytes_ > 0 || output_.size() > max_unwritten_bytes) return;
+  Header brief = header_;
+  brief.config.clear();
+  brief.command.clear();
+  spare_due_in_bytes_ = 2 * put_header(brief);
+}
+
 void JournalWriter::repeat_header() {
+  header_due_in_bytes_ = 100 * put_header(header_);  // So the copies are 1% of the file.
+}
+
+std::int64_t JournalWriter::put_header(const Header& header) {
   std::string data(1, static_cast<char>(header_frame));
-  put_text(data, encode(header_));
+  put_text(data, encode(header));
   put_varint(data, copies_.size());
   for (const auto& [kind, copy] : copies_) {
     put_varint(data, copy.sequence);
@@ -104,7 +118,7 @@ void JournalWriter::repeat_header() {
   put_names(data, Event::Kind::key_name, names_.keys, key::first_extra, base);
   put_names(data, Event::Kind::phase_name, names_.phases, data_phase + 1, base);
   append_frame(output_, journal_format, data);
-  header_due_in_bytes_ = 100 * std::ssize(data);  // So the copies are 1% of the file.
+  return std::ssize(data);
 }
 
 }  // namespace stepwatch::detail

@@ -20,6 +20,10 @@ class JournalWriter {
   void abandon_frame();
   /// Has the header written again with the next frame.
   void repeat_header_soon() { header_due_in_bytes_ = 0; }
+  /// Seals, and adds a header without the config and the command, unless such spares would be over
+  /// a third of the file. With one, the frames around it can be read when all earlier ones are
+  /// lost.
+  void add_spare_header();
   /// Ends the open frame, so that `output` has every event so far.
   void seal();
   /// Whole frames. The caller removes from the front what it has written. If it falls far behind,
@@ -29,6 +33,7 @@ class JournalWriter {
  private:
   void keep_copy(const Event& event);
   void repeat_header();
+  std::int64_t put_header(const Header& header);  // Returns its size.
 
   Header header_;
   const Vocabulary& names_;
@@ -39,6 +44,7 @@ class JournalWriter {
   std::uint64_t sequence_ = 0;               // Of the open frame.
   std::map<Event::Kind, EventCopy> copies_;  // The latest of each kind.
   std::int64_t header_due_in_bytes_ = 0;
+  std::int64_t spare_due_in_bytes_ = 0;
   std::string output_;
 };
 

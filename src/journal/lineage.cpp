@@ -146,6 +146,14 @@ void trace_history(std::span<Attempt> attempts) {
     if (attempt.lost_start)
       attempt.from_step =
           std::min(attempt.from_step, parents[i] ? finder.last_step(*parents[i]) : 0);
+    // A first attempt may go on from another run's checkpoint, and one that found no totals from a
+    // step that was never recorded.
+    const std::int64_t known_through = parents[i] ? finder.last_step(*parents[i]) : 0;
+    const bool follows_lost_attempt = attempt.number > (i == 0 ? 0 : attempts[i - 1].number + 1);
+    const bool was_recorded = parents[i] && attempt.base && attempt.base->train_ns;
+    attempt.first_missing_step.reset();
+    if (known_through < attempt.from_step && (follows_lost_attempt || was_recorded))
+      attempt.first_missing_step = known_through + 1;
     // One without steps supersedes nothing, but it brings back a checkpoint that is further on.
     const bool goes_further = !attempt.has_steps && parents[i] && head && parents[i] != head &&
                               attempt.from_step > finder.last_step(*head);

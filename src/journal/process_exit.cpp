@@ -1,25 +1,33 @@
 #include "journal/process_exit.hpp"
 
+#include <sys/wait.h>
+
+#include <cerrno>
 #include <fstream>
 #include <iomanip>
 #include <sstream>
 
+#include "journal/journal_file.hpp"
 #include "support/file.hpp"
+#include "support/spawn.hpp"
 
 namespace stepwatch::detail {
-namespace {
-
-std::filesystem::path exit_path(std::filesystem::path journal) {
-  return journal.replace_extension(".exit");
-}
-
-}  // namespace
 
 void write_process_exit(const std::filesystem::path& journal, const ProcessExit& exit) {
   std::ostringstream line;
   line << std::quoted(exit.error) << ' ' << exit.out_of_memory << '\n';
   std::string text = line.str();
   File(exit_path(journal), File::Mode::replace).drain(text);
+}
+
+std::string exit_status_error(int status) {
+  return status == 0 ? "" : "exit status " + std::to_string(status);
+}
+
+void LastUpload::run(int rank) const {
+  const pid_t child = spawn({python, "-", std::to_string(rank)}, program);
+  while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  }
 }
 
 std::optional<ProcessExit> read_process_exit(const std::filesystem::path& journal) {

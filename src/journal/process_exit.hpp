@@ -1,5 +1,5 @@
-// What `stepwatch run` saw of a process's end, in a file beside its journal. A process that is
-// killed cannot write that itself.
+// How a process failed, in a file beside its journal. Its status is known only after the journal
+// has closed, and that of a process that is killed only to `stepwatch run`.
 #pragma once
 
 #include <filesystem>
@@ -11,8 +11,20 @@ namespace stepwatch::detail {
 struct ProcessExit {
   /// Such as "SIGKILL" or "exit status 1". Empty if it is only known to have gone.
   std::string error{};
-  /// The kernel killed some process on its host for lack of memory.
+  /// The kernel killed some process of its job for lack of memory.
   bool out_of_memory = false;
+};
+
+/// As ProcessExit::error. It is empty for 0.
+std::string exit_status_error(int status);
+
+/// Brings a URL's store up to date with its spool, after the trainer's own Python has ended.
+struct LastUpload {
+  std::string python{};
+  std::string program{};  ///< Its source, which holds the store's credentials.
+
+  /// The program limits its own time, and tells of its own failure. Throws std::system_error.
+  void run(int rank) const;
 };
 
 void write_process_exit(const std::filesystem::path& journal, const ProcessExit& exit);

@@ -5,7 +5,6 @@
 
 #include "journal/stack_codec.hpp"
 #include "journal/sums_codec.hpp"
-#include "support/file.hpp"
 #include "support/host.hpp"
 
 namespace stepwatch::detail {
@@ -44,7 +43,7 @@ bool RankReader::read(std::int64_t steps) {
   }
   events_.pause();
   if (std::exchange(reached_end_, true) && end_ns_ > end_before_ns) grew_unix_s_ = unix_now_s();
-  if (!closed_) written_unix_s_ = modified_unix_s(path_);
+  if (!closed_) written_unix_s_ = journal_written_unix_s(path_);
   if (!exit_ && ending_.error.empty()) {
     exit_ = read_process_exit(path_);
     if (exit_) ending_ = {exit_->error, rank()};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "journal/journal_file.hpp"
 #include "support/file.hpp"
 #include "support/host.hpp"
 
@@ -17,7 +18,11 @@ std::vector<std::filesystem::path> journal_paths(const std::filesystem::path& di
   std::vector<std::filesystem::path> paths;
   std::error_code missing;
   for (const auto& entry : std::filesystem::directory_iterator(dir / "journal", missing)) {
-    if (entry.path().extension() == ".journal") paths.push_back(entry.path());
+    if (entry.path().extension() == ".journal") {
+      paths.push_back(entry.path());
+    } else if (is_stored(entry.path() / "any") && entry.is_directory(missing)) {
+      std::ranges::move(stored_journals_in(entry.path()), std::back_inserter(paths));
+    }
   }
   std::ranges::sort(paths);
   return paths;

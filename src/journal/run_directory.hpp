@@ -8,7 +8,7 @@
 
 namespace stepwatch::detail {
 
-/// In the order of their names.
+/// In the order of their names. Some may be stored ones, as journal_file.hpp describes.
 std::vector<std::filesystem::path> journal_paths(const std::filesystem::path& dir);
 
 /// Whether `dir` has any journal.

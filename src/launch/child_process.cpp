@@ -14,6 +14,8 @@
 #include <tuple>
 #include <utility>
 
+#include "journal/process_exit.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -92,7 +94,7 @@ std::string ChildEnd::error() const {
       {SIGUSR1, "SIGUSR1"}, {SIGUSR2, "SIGUSR2"}, {SIGXCPU, "SIGXCPU"}};
   if (names.contains(signal)) return names.at(signal);
   if (signal != 0) return fmt::format("SIG{}", signal);
-  return status == 0 ? "" : fmt::format("exit status {}", status);
+  return exit_status_error(status);
 }
 
 ChildEnd run_child(std::vector<std::string> command,

@@ -6,19 +6,18 @@
 #include <array>
 #include <csignal>
 #include <ctime>
-#include <fstream>
 #include <ranges>
-#include <set>
 
 #include "exchange/launcher.hpp"
 #include "journal/attempts.hpp"
 #include "journal/process_exit.hpp"
 #include "journal/run_directory.hpp"
 #include "launch/child_process.hpp"
+#include "launch/roll.hpp"
 #include "report/report.hpp"
-#include "support/credentials.hpp"
-#include "support/file.hpp"
 #include "support/host.hpp"
+#include "support/memory_limits.hpp"
+#include "support/secrets.hpp"
 #include "support/thread.hpp"
 
 namespace stepwatch::detail {
@@ -47,54 +46,25 @@ std::string new_directory(const std::vector<std::string>& command) {
                      time.data(), ::getpid());
 }
 
-std::int64_t out_of_memory_kills() {
-  std::ifstream counters("/proc/vmstat");
-  std::string name;
-  for (std::int64_t count = 0; counters >> name >> count;) {
-    if (name == "oom_kill") return count;
-  }
-  return 0;
-}
-
-// A file in which each process that opens a run writes its id and the run's directory, each ended
-// by a zero byte.
-class Roll {
- public:
-  const fs::path& path() { return file_.file().path(); }
-
-  // Of the last run that was opened. `dir` stays as it is if there was none.
-  std::set<std::int64_t> processes(std::string& dir) {
-    std::set<std::int64_t> processes;
-    std::ifstream file(path());
-    for (std::int64_t process = 0;
-         file >> process && file.get() == 0 && std::getline(file, dir, '\0');)
-      processes.insert(process);
-    return processes;
-  }
-
- private:
-  DraftFile file_{fs::temp_directory_path() / fmt::format("stepwatch-{}", random_id())};
-};
-
 // Returns whether rank 0 was among the processes.
-bool note_exits(const std::string& dir, const std::set<std::int64_t>& processes,
-                const ChildEnd& child, bool out_of_memory) {
+bool note_exits(const OpenedRun& opened, const ChildEnd& child, bool out_of_memory) {
+  const std::string& dir = opened.dir;
   const RunData run = read_run(dir, {});
   const bool all_clean =
       run.ending.error.empty() && std::ranges::all_of(run.ends, &RankEnd::closed);
   bool has_lead = false;
   const std::vector<Attempt> attempts = list_attempts(dir, {});
   for (const auto& [path, header, size] : attempts.back().journals) {
-    if (header.host != host_name() || !processes.contains(header.process)) continue;
+    if (header.host != host_name() || !opened.processes.contains(header.process)) continue;
     has_lead |= header.setup.rank == 0;
     const auto end = std::ranges::find(run.ends, header.setup.rank, &RankEnd::rank);
     if (end == run.ends.end() || ::kill(static_cast<pid_t>(header.process), 0) == 0) continue;
     // A launcher's status says nothing of any one rank, unless nothing else explains it.
-    if (header.process == child.process || all_clean) {
-      if (!end->closed || child.status != 0)
-        write_process_exit(path, {child.error(), out_of_memory});
-    } else if (!end->closed) {
-      write_process_exit(path, {"", out_of_memory});
+    const bool is_its_own = header.process == child.process || all_clean;
+    if (end->closed && !(is_its_own && child.status != 0)) continue;
+    if (is_its_own || !end->exit) {
+      write_process_exit(path, {is_its_own ? child.error() : "", out_of_memory});
+      if (!opened.url.empty()) opened.upload.run(header.setup.rank);
     }
   }
   return has_lead;
@@ -127,7 +97,8 @@ int launch(Launch launch, const Warn& tell) {
   if (!is_url) dir = fs::absolute(dir);
   const std::size_t journals_before = journal_paths(dir).size();
   const std::string python_path = environment("PYTHONPATH");
-  const std::int64_t kills_before = out_of_memory_kills();
+  const MemoryLimits memory;
+  const std::int64_t kills_before = memory.out_of_memory_kills();
   std::optional<Roll> roll(std::in_place);
 
   const ChildEnd child =
@@ -135,6 +106,7 @@ int launch(Launch launch, const Warn& tell) {
                 {{"PYTHONPATH", site.string() + (python_path.empty() ? "" : ":") + python_path},
                  {"STEPWATCH_RUN_DIR", dir},
                  {"STEPWATCH_RUN_ROLL", roll->path()},
+                 {"STEPWATCH_RUN_UPLOADS", roll->uploads_path()},
                  {"STEPWATCH_RUN_RESUMES", journals_before > 0 ? "1" : ""},
                  {"STEPWATCH_RUN_STEP", launch.step},
                  {"STEPWATCH_RUN_LOSS", launch.loss},
@@ -143,19 +115,22 @@ int launch(Launch launch, const Warn& tell) {
   const auto failure = failure_of([&] {
     // Ranks on other hosts are not on the roll.
     const bool has_grown = journal_paths(dir).size() > journals_before;
-    const std::set<std::int64_t> processes = roll->processes(dir);
+    OpenedRun opened = roll->last_run();
     if (child.start_error != 0) {
-      tell(launch.command[0] + ": " +
-           (child.start_error == ENOENT ? "command not found"
-                                        : std::generic_category().message(child.start_error)));
-    } else if (processes.empty() && !has_grown) {
-      tell("nothing was recorded, since no training by torch or JAX was seen");
-    } else if (dir.find("://") != std::string::npos) {
-      tell("for the verdict: stepwatch report " + without_credentials(dir));
-    } else if (note_exits(dir, processes, child,
-                          child.status != 0 && out_of_memory_kills() > kills_before) ||
-               !is_one_of_several()) {
-      tell_verdict(dir, tell);
+      return tell(masked(launch.command[0]) + ": " +
+                  (child.start_error == ENOENT
+                       ? "command not found"
+                       : std::generic_category().message(child.start_error)));
+    }
+    if (opened.processes.empty() && !has_grown)
+      return tell("nothing was recorded, since no training by torch or JAX was seen");
+    if (opened.processes.empty()) opened.dir = dir;
+    const bool out_of_memory = child.status != 0 && memory.out_of_memory_kills() > kills_before;
+    const bool has_lead = note_exits(opened, child, out_of_memory);
+    if (!opened.url.empty()) {
+      tell("for the verdict: stepwatch report " + opened.url);
+    } else if (has_lead || !is_one_of_several()) {
+      tell_verdict(opened.dir, tell);
     }
   });
   if (failure) tell("there is no verdict: " + *failure);

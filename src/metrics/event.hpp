@@ -244,9 +244,10 @@ struct MemoryKey {
 /// The numbers are part of the journal's format.
 enum class MemoryLimit : std::uint8_t { machine = 0, control_group = 1, process = 2, device = 3 };
 struct HostMemoryKey {
-  /// Files that are mapped are no part of the first two. `free_kib` is what is left under the
-  /// tightest limit, and `limit` is its MemoryLimit.
-  enum : std::uint32_t { own_kib, children_kib, free_kib, limit };
+  /// Files that are mapped are no part of the first two. `children_kib` is what the children have
+  /// gained since they were first seen; with `copies_unknown`, it lacks their copies of inherited
+  /// pages. `free_kib` is what is left under the tightest limit, and `limit` is its MemoryLimit.
+  enum : std::uint32_t { own_kib, children_kib, free_kib, limit, copies_unknown };
 };
 struct HangKey {
   /// `on_device` is 1 when a value has been pending for all that time, and `expected` when a long

@@ -1,20 +1,18 @@
 #include "recorder/checks.hpp"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 
 #include "exchange/launcher.hpp"
 #include "metrics/event.hpp"
 #include "metrics/figures.hpp"
-#include "support/credentials.hpp"
+#include "support/config.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
 constexpr std::size_t max_config_bytes = 1 << 20;
-constexpr int max_config_depth = 64;
 
 void at_least(const char* name, std::optional<std::int64_t> value, std::int64_t least) {
   if (value && *value < least) {
@@ -23,15 +21,10 @@ void at_least(const char* name, std::optional<std::int64_t> value, std::int64_t 
   }
 }
 
-void check_config(const std::string& config) {
+void settle_config(std::string& config) {
   if (config.empty()) return;
   if (config.size() > max_config_bytes) refuse("config is larger than the limit of 1 MiB of JSON");
-  const auto shallow = [](int depth, auto /*event*/, auto& /*value*/) {
-    if (depth > max_config_depth) refuse("config is nested deeper than the limit of 64 levels");
-    return true;
-  };
-  if (!nlohmann::json::parse(config, shallow, false).is_object())
-    refuse("config must be a JSON object");
+  if (MaskedConfig shown = masked_config(config); shown.had_secret) config = std::move(shown.json);
 }
 
 }  // namespace
@@ -114,8 +107,7 @@ bool settle_options(Options& options) {
     }
   }
   check_device_name(options.device_name);
-  check_config(options.config);
-  options.config = without_credentials(options.config);
+  settle_config(options.config);
   settle_placement(options);
   // The trainer may change its working directory later.
   options.dir = std::filesystem::absolute(options.dir);

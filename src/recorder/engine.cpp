@@ -40,6 +40,8 @@ Worker::Parts make_parts(const Options& options, bool may_be_alone,
       nullptr,
       {},
       std::make_shared<RankLock>(options.dir, *options.rank),
+      std::make_shared<ExitWatch>(hooks.last_upload),
+      hooks.last_upload.has_value(),
       may_be_alone};
   for (NamedSink& sink : make_sinks(options.sinks, *options.rank, options.all_ranks)) {
     if (!sink.on_this_rank && !may_be_alone) continue;
@@ -160,7 +162,8 @@ void Engine::start(const Options& options, const StartGate& gate) {
     sink_threads_.push_back(gate.start("sw-sink", [part] { part->run(); }));
   // Looks come by real time, which a scripted clock has nothing to do with.
   if (placement_.rank == 0 && (!options.clock || options.on_finding)) {
-    live_ = std::make_shared<LiveFindings>(options, warn_);
+    live_ = std::make_shared<LiveFindings>(
+        options, [worker = worker_] { return worker->steps_passed(); }, warn_);
     findings_thread_ = gate.start("sw-findings", [part = live_] { part->run(); });
   }
 
@@ -388,6 +391,7 @@ std::vector<stepwatch::Finding> Engine::findings() const {
 void Engine::close(std::string error, Stack stack) {
   if (inert() || closed_) return;
   if (error.empty() && std::uncaught_exceptions() > exceptions_at_start_) error = "exception";
+  parts_.exit_watch->close(!error.empty());
   {
     const std::lock_guard lock(worker_->mailbox().mutex);
     worker_->mailbox().error = std::move(error);

@@ -36,6 +36,7 @@ struct Hooks {
   /// For a run whose journals are elsewhere: fetches what a resume at this step needs, and returns
   /// a directory with it. The second argument is as Resume::origin.
   std::function<std::filesystem::path(std::int64_t, std::optional<std::int64_t>)> fetch_journals{};
+  std::optional<LastUpload> last_upload{};  ///< For such a run too.
   StackSetup stacks{};
 };
 

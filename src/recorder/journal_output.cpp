@@ -6,16 +6,19 @@
 namespace stepwatch::detail {
 
 JournalOutput::JournalOutput(std::filesystem::path dir, const Header& header,
-                             const Vocabulary& names, std::shared_ptr<RankLock> lock, Warn warn)
+                             const Vocabulary& names, std::shared_ptr<RankLock> lock,
+                             std::shared_ptr<ExitWatch> exit_watch, Warn warn)
     : dir_(std::move(dir)),
       header_(header),
       names_(names),
       lock_(std::move(lock)),
+      exit_watch_(std::move(exit_watch)),
       warn_(std::move(warn)),
       faults_("the journal", warn_),
       draft_(new_journal_path(dir_, header)),
       writer_(std::make_unique<JournalWriter>(header, names)) {
   draft_.file().drain(writer_->output());
+  exit_watch_->set_journal(draft_.file().path(), header.setup.rank);
 }
 
 void JournalOutput::leave_gap() {
@@ -30,6 +33,10 @@ void JournalOutput::append_after_gap(const Event& event) {
 
 void JournalOutput::set_attempt(std::int64_t attempt, std::int64_t id) {
   if (failure_of([&] { writer_->set_attempt(attempt, id); })) leave_gap();
+}
+
+void JournalOutput::add_spare_header() {
+  if (failure_of([this] { writer_->add_spare_header(); })) leave_gap();
 }
 
 void JournalOutput::write(bool all) {
@@ -96,6 +103,8 @@ void JournalOutput::rewrite(const Header& header, const std::function<bool(const
 void JournalOutput::close() {
   if (failing_) warn_("the end of the journal could not be written");
   if (nameless_ && file_->deleted()) warn_("the journal was deleted, and is lost");
+  // The journal may have been moved or written anew.
+  failure_of([this] { exit_watch_->set_journal(file_->current_path(), header_.setup.rank); });
   file_.reset();
   writer_.reset();
 }

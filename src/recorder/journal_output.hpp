@@ -3,6 +3,7 @@
 #pragma once
 
 #include "journal/journal_writer.hpp"
+#include "recorder/exit_watch.hpp"
 #include "recorder/rank_lock.hpp"
 #include "support/fault_warnings.hpp"
 
@@ -12,7 +13,7 @@ class JournalOutput {
  public:
   /// Throws std::system_error if the file cannot be made and its header written.
   JournalOutput(std::filesystem::path dir, const Header& header, const Vocabulary& names,
-                std::shared_ptr<RankLock> lock, Warn warn);
+                std::shared_ptr<RankLock> lock, std::shared_ptr<ExitWatch> exit_watch, Warn warn);
 
   /// Comes before any other call. Until then the file is removed when this is destroyed.
   void keep() { file_ = draft_.keep(); }
@@ -22,6 +23,8 @@ class JournalOutput {
       append_after_gap(event);
   }
   void set_attempt(std::int64_t attempt, std::int64_t id);
+  /// As JournalWriter's.
+  void add_spare_header();
   /// Writes the frames that are full, or with `all` every event so far.
   void write(bool all);
   /// Writes every event so far, but does not look whether the file is still there.
@@ -42,6 +45,7 @@ class JournalOutput {
   Header header_;
   const Vocabulary& names_;
   const std::shared_ptr<RankLock> lock_;
+  const std::shared_ptr<ExitWatch> exit_watch_;
   const Warn warn_;
   FaultWarnings faults_;
   DraftFile draft_;

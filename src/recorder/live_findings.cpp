@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "diagnosis/finding_json.hpp"
 #include "diagnosis/follower.hpp"
 #include "support/host.hpp"
@@ -22,16 +24,19 @@ bool is_told_elsewhere(const Finding& finding) {
 
 }  // namespace
 
-LiveFindings::LiveFindings(const Options& options, Warn warn)
+LiveFindings::LiveFindings(const Options& options, std::function<std::int64_t()> steps_done,
+                           Warn warn)
     : dir_(std::filesystem::absolute(options.dir)),
       ranks_(*options.world_size),
+      steps_done_(std::move(steps_done)),
       warn_(std::move(warn)) {
   if (options.on_finding)
     handler_ = std::make_shared<decltype(Options::on_finding)>(options.on_finding);
 }
 
 void LiveFindings::run() {
-  // No model trains this fast, and reading the steps again would take much of a core.
+  // No model trains this fast, and reading the steps again would take much of a core. But a loop
+  // may skip this fast to a checkpoint's place, so looks only wait for the pace to drop.
   constexpr double most_steps_per_s = 20'000;
   constexpr int failures_to_warn_of = 5;
   constexpr double idle_wait_s = 5;
@@ -41,16 +46,17 @@ void LiveFindings::run() {
       dir_, {.journals = ranks_ > most_journals_followed ? Journals::of_rank_zero : Journals::all,
              .process = ::getpid()});
   double wait_s = time_to_next_look_s(0, looks_share_of_core);
+  std::int64_t steps = 0;
   for (int failures = 0, looks = 0; !abandoned_; ++looks) {
     notifier_.wait_for(real_duration(wait_s));
     const bool is_last = finishing_;
-    const std::int64_t step = follower.step();
+    const std::int64_t steps_before = std::exchange(steps, steps_done_());
+    const bool is_too_fast =
+        !handler_ && static_cast<double>(steps - steps_before) > most_steps_per_s * wait_s;
     double look_cpu_s = 0;
     const auto failure = failure_of([&] {
-      for (double rounds = 1; follower.read_some(); ++rounds) {
-        const bool too_fast = !handler_ && failures == 0 &&
-                              rounds * RunReader::steps_per_round > most_steps_per_s * wait_s;
-        if (too_fast) abandoned_ = true;
+      if (is_too_fast) return;
+      while (follower.read_some()) {
         if (abandoned_) return;
       }
       look_cpu_s = -thread_cpu_s();
@@ -61,7 +67,7 @@ void LiveFindings::run() {
     failures = failure ? failures + 1 : 0;
     if (failures == failures_to_warn_of) warn_("no findings are made for now: " + *failure);
     wait_s = time_to_next_look_s(look_cpu_s, looks_share_of_core);
-    if (follower.step() == step && looks > 0) wait_s = std::max(wait_s, idle_wait_s);
+    if (steps == steps_before && looks > 0) wait_s = std::max(wait_s, idle_wait_s);
   }
 }
 

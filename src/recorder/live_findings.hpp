@@ -14,7 +14,8 @@ class Follower;
 
 class LiveFindings {
  public:
-  LiveFindings(const Options& options, Warn warn);
+  /// `steps_done` counts this attempt's steps.
+  LiveFindings(const Options& options, std::function<std::int64_t()> steps_done, Warn warn);
 
   /// The body of its thread.
   void run();
@@ -34,6 +35,7 @@ class LiveFindings {
 
   const std::filesystem::path dir_;
   const int ranks_;
+  const std::function<std::int64_t()> steps_done_;
   const Warn warn_;
   std::shared_ptr<const decltype(Options::on_finding)> handler_;  // Null without one.
   TaskThread handler_thread_{"sw-on-finding", 256};

@@ -44,7 +44,7 @@ Worker::Worker(const Options& options, const Header& header,
       header_(header),
       timeline_(header.setup.job.untimed_steps, &names_.keys, aggregator_),
       aggregator_(header.setup, names_, timeline_, *this),
-      journal_(options.dir, header, names_, parts_.lock, warn),
+      journal_(options.dir, header, names_, parts_.lock, parts_.exit_watch, warn),
       hangs_(options.hang_after_s, names_.phases, host_, journal_, parts_.stacks.get(), warn),
       hints_(options, header.uses_jax(), names_, host_, warn) {
   if (header.attempt) publisher_.start(*header.attempt);
@@ -106,12 +106,15 @@ void Worker::pass(std::int64_t requested, std::optional<RealTime> deadline) {
            timeline_.backlog_items() > max_backlog_items)
       give_up_on_oldest();
     if (!deadline && steps_seen_ > totals_due_at_ &&
-        (requested > passes_done_ || now >= next_totals_))
+        (requested > passes_done_ || now >= next_totals_)) {
       journal_totals(now_ns);
+      if (parts_.is_uploaded) journal_.add_spare_header();
+    }
     if (write_all && !deadline) {
       apply({.kind = Event::Kind::heartbeat, .time_ns = now_ns, .number = stopwatch_->drift_ns()});
     }
   }
+  steps_passed_ = steps_seen_;
   watch(now_ns);
   if (*settled_rank_ < 0) settle_placement(deadline);
   if (peers_) talk(deadline);

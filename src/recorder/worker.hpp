@@ -29,7 +29,9 @@ class Worker final : IntervalAggregator::Listener, Participant::Listener, Coordi
     std::shared_ptr<ExchangeThread> exchange_thread;  ///< Null with one rank.
     std::vector<std::shared_ptr<SinkThread>> sinks;
     std::shared_ptr<RankLock> lock;
-    bool may_be_alone = false;               ///< See lone_task.hpp.
+    std::shared_ptr<ExitWatch> exit_watch;
+    bool is_uploaded = false;   ///< To a store, where the journal's oldest part may expire.
+    bool may_be_alone = false;  ///< See lone_task.hpp.
     std::shared_ptr<StackSampler> stacks{};  ///< Null without stacks.
     std::string why_no_stacks{};             ///< If they were asked for.
   };
@@ -51,6 +53,8 @@ class Worker final : IntervalAggregator::Listener, Participant::Listener, Coordi
   bool passed(std::int64_t number) const { return passes_done_ >= number; }
   /// Counts the callers that wait for other ranks.
   void count_waiter(int change);
+  /// How many steps have been summed, as of the last pass.
+  std::int64_t steps_passed() const { return steps_passed_; }
   bool has_peers() const { return has_peers_; }
   /// Its rank, or -1 while it may be a lone task. It stays valid after the run.
   std::shared_ptr<const std::atomic<int>> settled_rank() const { return settled_rank_; }
@@ -147,6 +151,7 @@ class Worker final : IntervalAggregator::Listener, Participant::Listener, Coordi
 
   std::atomic<std::int64_t> passes_requested_ = 0;
   std::atomic<std::int64_t> passes_done_ = 0;
+  std::atomic<std::int64_t> steps_passed_ = 0;
   std::atomic<int> waiters_ = 0;
   std::atomic<bool> settled_ = true;
   std::atomic<bool> cut_off_ = false;

@@ -9,7 +9,9 @@
 
 #include "diagnosis/diagnosis.hpp"
 #include "diagnosis/evidence.hpp"
+#include "support/config.hpp"
 #include "support/formatting.hpp"
+#include "support/secrets.hpp"
 #include "support/terminal.hpp"
 #include "support/text.hpp"
 
@@ -98,6 +100,16 @@ std::vector<std::string> notes_on(const RunData& run) {
   return notes;
 }
 
+// An earlier release may have stored secrets.
+void mask_set_up(RunData& run) {
+  run.command = masked_command(std::move(run.command));
+  try {
+    run.config = masked_config(run.config).json;
+  } catch (const std::invalid_argument&) {
+    run.config = "{}";
+  }
+}
+
 // Unless the first finding says it.
 std::string how_it_ended(const Report& report) {
   const auto died = std::ranges::find(report.findings, "died", &Finding::kind);
@@ -148,7 +160,9 @@ std::string verdict_on(const Report& report, std::string_view where_more) {
 
 Report make_report(RunData data, Now now) {
   Report report{std::move(data)};
+  mask_set_up(report.run);
   const RunData& run = report.run;
+  now.reads_copy |= run.is_stored;
   report.state = run.state(now);
   if (run.wall && run.wall->total() > 0) report.goodput = run.wall->step / run.wall->total();
   auto times = std::async([&] { return step_times(run.by_step); });
@@ -163,7 +177,6 @@ Report make_report(RunData data, Now now) {
   report.doubt = std::move(diagnosis.doubt);
   report.verdict = verdict_on(report, "below");
   report.notes = notes_on(run);
-  std::ranges::move(blind_spots(run), std::back_inserter(report.notes));
   std::ranges::move(diagnosis.notes, std::back_inserter(report.notes));
   return report;
 }

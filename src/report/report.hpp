@@ -19,7 +19,7 @@ struct StepTimes {
 };
 
 struct Report {
-  RunData run;
+  RunData run;  ///< With secrets masked, and a config that is always a JSON object.
   /// "finished", "running", "interrupted" or "failed". Empty for a foreign log.
   std::string state{};
   std::optional<StepTimes> step_s{};
@@ -31,7 +31,7 @@ struct Report {
   std::string doubt{};  ///< These three are as in Diagnosis.
   std::vector<std::string> checked{};
   std::vector<std::string> unchecked{};
-  /// How to read its figures, and what needs no action. Those on timers are in `unchecked` too.
+  /// How to read its figures, and what needs no action.
   std::vector<std::string> notes{};
 
   bool in_trouble() const { return !findings.empty(); }

@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 
 #include "report/charts.hpp"
-#include "report/config.hpp"
 #include "report/heat_map.hpp"
 #include "report/page.hpp"
 #include "report/summary_rows.hpp"
+#include "support/config.hpp"
 #include "support/formatting.hpp"
+#include "support/secrets.hpp"
 #include "support/terminal.hpp"
 #include "support/text.hpp"
 
@@ -155,15 +156,16 @@ std::string report_html(const Report& report) {
     write_charts(json, drawn.charts);
     write_heat_map(json, report);
   });
+  const std::string path = masked(report.run.path);
   std::string body =
-      fmt::format("<header><p>{}: {}<h1 class={}>{}</h1></header>\n", escaped(report.run.path),
+      fmt::format("<header><p>{}: {}<h1 class={}>{}</h1></header>\n", escaped(path),
                   escaped(headline(report)), mood_of(report), escaped(report.verdict));
   body += findings_html(report) + facts_html(report) + bars_html(report);
   body += "<div id=charts class=cards></div>\n";
   if (drawn.left_out > 0)
     body += fmt::format("<p>{} more curves are not drawn; --json has them.\n", drawn.left_out);
   body += hot_lines_html(report) + ranks_html(report) + set_up_html(report.run);
-  return page_html(report.run.path + ": stepwatch report", body, data);
+  return page_html(path + ": stepwatch report", body, data);
 }
 
 }  // namespace stepwatch::detail

@@ -1,7 +1,6 @@
 #include "report/report_json.hpp"
 
 #include "diagnosis/finding_json.hpp"
-#include "report/config.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -34,7 +33,7 @@ void write_curve(JsonWriter& json, const CurveFacts& facts) {
 }
 
 void write_set_up(JsonWriter& json, const RunData& run) {
-  json.key("config").raw(config_json(run.config));
+  json.key("config").raw(run.config);
   json.list("command", run.command);
   json.key("versions").object([&] {
     for (const auto& [name, version] : run.versions) json.field(name, version);

@@ -189,9 +189,7 @@ std::vector<SummaryRow> closing_rows(const Report& report) {
   rows.reserve(report.unchecked.size() + report.notes.size());
   for (const std::string& text : report.unchecked)
     rows.push_back({rows.empty() ? "Unchecked" : "", text});
-  for (const std::string& note : report.notes) {
-    if (std::ranges::count(report.unchecked, note) == 0) rows.push_back({"Note", note});
-  }
+  for (const std::string& note : report.notes) rows.push_back({"Note", note});
   return rows;
 }
 

@@ -69,7 +69,8 @@ RunStatus live_status(const RunDataReader& reader) {
   RunStatus run{.attempt = attempt.attempt().number,
                 .world_size = attempt.attempt().job().world_size,
                 .total_steps = lead.header().total_steps,
-                .finished = std::ranges::all_of(attempt.readers(), &RankReader::closed)};
+                .finished = std::ranges::all_of(attempt.readers(), &RankReader::closed),
+                .is_stored = is_stored(attempt.attempt().journals.front().path)};
   describe_job(run, sums, pace);
 
   std::map<int, LiveRank> ranks;

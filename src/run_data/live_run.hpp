@@ -34,6 +34,7 @@ struct RunStatus {
   std::string_view unit{};  ///< Of `throughput`, per second: "tokens", else "samples".
   std::optional<double> loss{};
   bool finished = false;
+  bool is_stored = false;  ///< As RunData's.
 };
 
 /// `reader` must be a live one.

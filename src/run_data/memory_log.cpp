@@ -70,6 +70,7 @@ void MemoryLog::add(const Event& event, std::int64_t step) {
   } else if (const auto own_kib = size_of(HostMemoryKey::own_kib)) {
     add_size(waiting_.own, 1024 * *own_kib);
     add_size(waiting_.children, 1024 * size_of(HostMemoryKey::children_kib).value_or(0));
+    if (size_of(HostMemoryKey::copies_unknown)) ++memory_.samples_without_copies;
     if (const auto free_kib = size_of(HostMemoryKey::free_kib)) {
       const double limit = std::min(size_of(HostMemoryKey::limit).value_or(0), 2.0);
       waiting_.host_room = {1024 * *free_kib, static_cast<MemoryLimit>(static_cast<int>(limit)),

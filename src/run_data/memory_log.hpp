@@ -51,6 +51,7 @@ struct RankMemory {
   MemorySeries reserved;
   std::optional<MemoryRoom> host_room{};
   std::optional<MemoryRoom> device_room{};
+  std::int64_t samples_without_copies = 0;  ///< Of `children`. See HostMemoryKey.
 };
 
 /// It keeps only samples that lie between two timed steps, since set-up and exit are no leak.

@@ -54,7 +54,8 @@ void add_childrens_memory(GatheredCurves& memory, const RunData& run) {
       highest = &scales.back();
   }
   if (highest == nullptr) return;
-  for (const MemoryPoint& point : *highest) memory.add("child processes", point.step, point.peak);
+  for (const MemoryPoint& point : *highest)
+    memory.add("gain of child processes", point.step, point.peak);
 }
 
 }  // namespace

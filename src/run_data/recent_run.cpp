@@ -29,9 +29,4 @@ bool RecentRun::read_some() {
   return more || other_has_more;
 }
 
-std::pair<std::int64_t, std::int64_t> RecentRun::position() const {
-  const AttemptAccumulator& attempt = longer_->last_attempt();
-  return {attempt.readers().front()->timeline().last_step(), attempt.attempt().number};
-}
-
 }  // namespace stepwatch::detail

@@ -16,8 +16,7 @@ class RecentRun {
   bool read_some();
   /// It needs a `read_some`.
   RunData data() const { return longer_->data(); }
-  /// The last step that has been read, and the attempt that did it.
-  std::pair<std::int64_t, std::int64_t> position() const;
+  std::int64_t attempt() const { return longer_->last_attempt().attempt().number; }
 
  private:
   std::unique_ptr<RunDataReader> longer_;

@@ -80,6 +80,7 @@ void RunAccumulator::add_ending(const AttemptAccumulator& attempt) {
   run_.ends.clear();
   const Header& header = attempt.attempt().header();
   run_.uses_jax = header.uses_jax();
+  run_.is_stored = is_stored(attempt.attempt().journals.front().path);
   run_.config = header.config;
   run_.command = header.command;
   run_.versions = header.versions;

@@ -192,6 +192,7 @@ struct RunData {
   std::map<std::string, std::string> versions;
   std::optional<std::int64_t> total_steps;
   bool uses_jax = false;
+  bool is_stored = false;  ///< Its journals are a store's objects. See Now::reads_copy.
 
   /// "finished", "running", "interrupted" or "failed". Empty for a foreign log.
   std::string_view state(Now now) const;

@@ -8,7 +8,8 @@
 #include <thread>
 #include <utility>
 
-#include "samplers/control_group.hpp"
+#include "support/control_group.hpp"
+#include "support/counters.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -29,14 +30,9 @@ struct CpuCounters {
   std::int64_t steal_ticks = 0;
 };
 
-std::int64_t throttled_ms(const fs::path& counters) {
-  std::ifstream file(counters);
-  std::string name;
-  for (std::int64_t value = 0; file >> name >> value;) {
-    if (name == "throttled_usec") return value / 1000;
-    if (name == "throttled_time") return value / ns_per_ms;
-  }
-  return 0;
+std::int64_t throttled_ms(const fs::path& file) {
+  Counters counters = read_counters(file);  // Each version of control groups has one of the two.
+  return counters["throttled_usec"] / 1000 + counters["throttled_time"] / ns_per_ms;
 }
 
 void read_machine(const fs::path& root, CpuCounters& counters) {

@@ -1,6 +1,7 @@
 #include "support/file.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,14 +28,17 @@ int open_flags(File::Mode mode) {
   return O_RDONLY;
 }
 
-int open_descriptor(const std::filesystem::path& path, File::Mode mode) {
-  const int first = ::open(path.c_str(), open_flags(mode) | O_CLOEXEC, 0666);
+int above_standard_streams(int first) {
   if (first < 0 || first > STDERR_FILENO) return first;
   const int moved = ::fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   const int error = errno;
   ::close(first);
   errno = error;
   return moved;
+}
+
+std::filesystem::path path_of(int descriptor, std::error_code& unknown) {
+  return std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor), unknown);
 }
 
 }  // namespace
@@ -92,8 +96,17 @@ void make_directories(const std::filesystem::path& path) {
 }
 
 File::File(std::filesystem::path path, Mode mode)
-    : path_(std::move(path)), descriptor_(open_descriptor(path_, mode)) {
+    : path_(std::move(path)),
+      descriptor_(
+          above_standard_streams(::open(path_.c_str(), open_flags(mode) | O_CLOEXEC, 0666))) {
   if (descriptor_ < 0) throw_errno(path_, mode == Mode::read ? "cannot open" : "cannot write");
+}
+
+File File::in_memory() {
+  File file({}, above_standard_streams(::memfd_create("stepwatch", MFD_CLOEXEC)));
+  if (file.descriptor_ < 0) throw_errno("a file in memory", "cannot create");
+  file.path_ = "/proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(file.descriptor_);
+  return file;
 }
 
 File::File(File&& other) noexcept
@@ -142,13 +155,18 @@ void File::drain(std::string& bytes) {
   if (!bytes.empty()) throw_errno(path_, "cannot write");
 }
 
+std::filesystem::path File::current_path() const {
+  std::error_code unknown;
+  const auto now_at = path_of(descriptor_, unknown);
+  return unknown ? path_ : now_at;
+}
+
 bool File::deleted() const {
   // NFS says that a file is stale if another machine deleted it, and renames it if this one did.
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) return errno == ESTALE || errno == ENOENT;
   std::error_code unknown;
-  const auto now_at =
-      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor_), unknown);
+  const auto now_at = path_of(descriptor_, unknown);
   if (now_at.filename().native().starts_with(".nfs")) return true;
   // Not every file system counts links.
   return status.st_nlink == 0 && (unknown || now_at.native().ends_with(" (deleted)"));

@@ -32,6 +32,8 @@ class File {
   enum class Mode { read, append, create_new, replace };
 
   File(std::filesystem::path path, Mode mode);
+  /// It is on no disk. By its path, this user's other processes can open it while it lasts.
+  static File in_memory();
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
   ~File();
@@ -45,6 +47,8 @@ class File {
   /// Writes `bytes` and empties it. On failure what was not written stays, for another try.
   void drain(std::string& bytes);
 
+  /// Where it is now, if it or its directory has been moved.
+  std::filesystem::path current_path() const;
   /// It has no name any more, so what is written to it will be lost. A moved file still has one.
   bool deleted() const;
   /// Appends all of `other`, and returns true; or as much as its file system still gives.
@@ -52,6 +56,9 @@ class File {
 
  private:
   friend class DraftFile;
+
+  File(std::filesystem::path path, int descriptor)
+      : path_(std::move(path)), descriptor_(descriptor) {}
 
   std::filesystem::path path_;
   int descriptor_;

@@ -10,7 +10,7 @@
 #include <fstream>
 #include <random>
 
-#include "support/credentials.hpp"
+#include "support/secrets.hpp"
 
 namespace stepwatch::detail {
 
@@ -27,9 +27,8 @@ std::string host_name() {
 std::vector<std::string> command_line() {
   std::vector<std::string> words;
   std::ifstream file("/proc/self/cmdline");
-  for (std::string word; std::getline(file, word, '\0');)
-    words.push_back(without_credentials(word));
-  return words;
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  return masked_command(std::move(words));
 }
 
 std::optional<std::int64_t> resident_bytes() {

@@ -13,7 +13,7 @@ std::string environment(const char* name);
 
 std::string host_name();
 
-/// The program and its arguments, or nothing where the system does not tell.
+/// The program and its arguments, with secrets masked, or nothing where the system does not tell.
 std::vector<std::string> command_line();
 
 std::optional<std::int64_t> resident_bytes();

@@ -12,8 +12,8 @@
 #include <thread>
 
 #include "journal/run_directory.hpp"
-#include "report/config.hpp"
 #include "report/report_json.hpp"
+#include "support/config.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -7,12 +7,15 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from .. import _exchange
 from .._core import Phase, placement
 from .._run.run import Run
 from .._warnings import first_line, print_warning
+
+if TYPE_CHECKING:
+    from .._storage.spool import Spool
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -192,16 +195,26 @@ def end_phase(phase: Phase) -> None:
 
 def hook_runs(_stepwatch: object) -> None:
     Run._before_open = staticmethod(_before_open)
+    Run._on_placed = staticmethod(_enrol)
 
 
-def _before_open(run: Run, dir: str | os.PathLike[str]) -> None:
+def _before_open(run: Run) -> None:
     """A run of the script's own, or a trainer's callback, takes the place of the hooks."""
     if not isinstance(run, _HookedRun):
         recording.stop()
-    place = os.fspath(dir) if "://" in os.fspath(dir) else os.path.abspath(dir)
-    # The file is on the launcher's host alone.
-    with contextlib.suppress(OSError), open(setting("roll"), "ab", opener=_open_existing) as roll:
-        roll.write(b"%d\0%s\0" % (os.getpid(), os.fsencode(place)))
+
+
+def _enrol(dir: str, spool: "Spool | None") -> None:
+    """See src/launch/roll.hpp."""
+    _append_fields("roll", str(os.getpid()), dir)
+    if spool:
+        _append_fields("uploads", dir, spool.label, *spool.last_upload)
+
+
+def _append_fields(name: str, *fields: str) -> None:
+    # The files are on the launcher's host alone. One write keeps the ranks' fields apart.
+    with contextlib.suppress(OSError), open(setting(name), "ab", 0, opener=_open_existing) as file:
+        file.write(b"".join(os.fsencode(field) + b"\0" for field in fields))
 
 
 def _is_first_to_train() -> bool:

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import json
 import math
 import numbers
 import platform
@@ -9,7 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._core import without_credentials
+from .._core import masked_config
 
 _MAX_DEPTH = 60
 _MAX_BYTES = 1 << 20  # The core's limit.
@@ -17,12 +18,13 @@ _LIBRARIES = ("torch", "jax", "jaxlib", "numpy", "lightning", "transformers", "t
 
 
 def plain_config(config: object) -> dict[str, Any]:
-    """The hyperparameters as JSON can hold them; anything else is kept as its text."""
+    """The hyperparameters as JSON can hold them, with secrets masked; the rest is kept as text."""
     plain = {} if config is None else _Converter().plain(config, ())
     if not isinstance(plain, dict):
         kind = type(config).__name__
         raise TypeError(f"config must be a dict, a dataclass or an argparse namespace, not {kind}")
-    return plain
+    shown: dict[str, Any] = json.loads(masked_config(json.dumps(plain)))
+    return shown
 
 
 class _Converter:
@@ -57,7 +59,7 @@ class _Converter:
         text = value if isinstance(value, bytes) else str(value)
         self._spend(len(text), keys)
         # A file name can hold lone surrogates, which are not Unicode.
-        return without_credentials(str(text).encode(errors="backslashreplace").decode())
+        return str(text).encode(errors="backslashreplace").decode()
 
     def _spend(self, size_bytes: int, keys: tuple[str, ...]) -> None:
         self._left_bytes -= size_bytes

@@ -1,26 +1,40 @@
 """How a run ends: by which exception, and at exit, while its threads can still use Python."""
 
 import atexit
+import functools
 import itertools
 import sys
 import threading
 import weakref
-from typing import Protocol
+from types import FrameType
+from typing import Any, Protocol
+
+from .._core import record_exit_status
 
 
 class Closable(Protocol):
     _closing: bool
 
     def _end_at_exit(self) -> None: ...
+    def _note_escape(self, error: BaseException) -> None: ...
     def _trainer(self) -> threading.Thread | None: ...
 
 
 _MARK = "_stepwatch_mark"
+_CHILDS_MAIN = ("multiprocessing.process", "_bootstrap")
+# A pool's worker wraps a task's exception in one of these, sends it home, and lives on.
+_TASK_ERRORS = {
+    "multiprocessing.pool": "ExceptionWithTraceback",
+    "concurrent.futures.process": "_ExceptionWithTraceback",
+    "joblib.externals.loky.process_executor": "_ExceptionWithTraceback",
+}
 _open_runs: weakref.WeakSet[Closable] = weakref.WeakSet()
 
 
 def close_at_exit(run: Closable) -> None:
     _open_runs.add(run)
+    _watch_threads()
+    _watch_tasks()
     atexit.unregister(_close_all)
     atexit.register(_close_all)
     # These hooks run last in, first out, and before any of atexit's: so before W&B and thread
@@ -64,6 +78,52 @@ def _uncaught() -> BaseException | None:
     return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
 
 
+def _note_escape(error: BaseException | None) -> None:
+    if error is not None and not (type(error) is SystemExit and error.code in (None, 0)):
+        for run in list(_open_runs):
+            run._note_escape(error)
+
+
+@functools.cache
+def _watch_threads() -> None:
+    """An exception that ends a thread leaves no trace in the process's status."""
+    earlier = threading.excepthook
+
+    def excepthook(details: threading.ExceptHookArgs) -> object:
+        _note_escape(details.exc_value)
+        return earlier(details)
+
+    threading.excepthook = excepthook
+
+
+def _watch_tasks() -> None:
+    processes = sys.modules.get("multiprocessing.process")
+    if processes and processes.parent_process():
+        for module, name in _TASK_ERRORS.items():
+            if wrapper := getattr(sys.modules.get(module), name, None):
+                _watch_wrapper(wrapper)
+
+
+@functools.cache
+def _watch_wrapper(wrapper: Any) -> None:
+    earlier = wrapper.__init__
+
+    def init(self: object, error: BaseException, *rest: Any, **options: Any) -> None:
+        _note_escape(error)
+        earlier(self, error, *rest, **options)
+
+    wrapper.__init__ = init
+
+
+def _status_of_child() -> int:
+    """That of a `multiprocessing` child that is ending, or else 0. A forked one leaves by
+    `os._exit`, which tells the core nothing."""
+    frame: FrameType | None = sys._getframe()
+    while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != _CHILDS_MAIN:
+        frame = frame.f_back
+    return int(frame.f_locals.get("exitcode", 0)) & 0xFF if frame else 0
+
+
 def _exiting() -> bool:
     return bool(getattr(threading, "_SHUTTING_DOWN", False))
 
@@ -79,6 +139,7 @@ def _close_finished() -> None:
         trainer = run._trainer()
         if trainer is main or not others or (trainer is not None and not trainer.is_alive()):
             run._end_at_exit()
+    record_exit_status(_status_of_child())
 
 
 def _close_all() -> None:

@@ -66,8 +66,11 @@ class Run(_core.Run):
 
     _spool: "Spool | None" = None
     _opened = _closing = False
-    # Under `stepwatch run`, it is told of each run and its directory.
-    _before_open: Callable[["Run", str | os.PathLike[str]], None] = staticmethod(lambda *_: None)
+    # The type of an exception that has ended the training thread or task, and the step then.
+    _escaped: tuple[str, int] | None = None
+    # Under `stepwatch run`, these are told of each run, and then of its directory and spool.
+    _before_open: Callable[["Run"], None] = staticmethod(lambda _: None)
+    _on_placed: Callable[[str, "Spool | None"], None] = staticmethod(lambda *_: None)
 
     @_core.uncompiled
     def __init__(
@@ -110,7 +113,7 @@ class Run(_core.Run):
             raise TypeError(f"on_finding must be a function that takes a dict, not {on_finding!r}")
         self._on_finding = _Handler(on_finding) if on_finding else None
         check_handler(on_warning)
-        type(self)._before_open(self, dir)
+        type(self)._before_open(self)
         warn = self._on_warning = never_raising(on_warning)
         self._older_errors = OlderErrors()
         settings = plain_config(config)
@@ -124,6 +127,7 @@ class Run(_core.Run):
             dir = spool.path
         elif spool_dir is not None:
             raise ValueError("spool_dir is only for a URL, and dir is a local path")
+        type(self)._on_placed(os.path.abspath(dir), spool)
         info = RunInfo(
             dir=os.path.abspath(dir),
             rank=place.rank,
@@ -163,6 +167,7 @@ class Run(_core.Run):
             "on_finding": self._on_finding and self._on_finding.weakly(),
             "clock": _clock,
             "fetch_journals": spool.journals_for if spool else None,
+            "last_upload": spool.last_upload if spool else None,
         }
         if spool:
             spool.open()
@@ -172,7 +177,7 @@ class Run(_core.Run):
             if spool:
                 spool.cancel()
             raise
-        self._opened, self._spool = True, spool
+        self._opened, self._spool, self._opener = True, spool, threading.current_thread()
         if spool:
             spool.begin(self._settled_rank())
         close_at_exit(self)
@@ -204,10 +209,12 @@ class Run(_core.Run):
         self._closing = True
         began = time.monotonic()
         try:
-            if error is None or clean:
-                self._close("", None)
-            else:
+            if error is not None and not clean:
                 self._close(type(error).__name__, error.__traceback__)
+            elif self._escaped and self._escaped[1] == self.steps:
+                self._close(self._escaped[0], None)
+            else:
+                self._close("", None)
         finally:
             if self._spool:
                 self._spool.close(began)
@@ -241,6 +248,11 @@ class Run(_core.Run):
     @_core.uncompiled
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._end(error)
+
+    def _note_escape(self, error: BaseException) -> None:
+        """It has ended this thread or its task. That ends the run unless another step follows."""
+        if (self._trainer() or self._opener) is threading.current_thread():
+            self._escaped = type(error).__name__, self.steps
 
     def _trainer(self) -> threading.Thread | None:
         return self._adapter.trainer

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import copy
 import os
 import sys
 from collections import deque
@@ -101,7 +102,8 @@ class WandbSink(Sink):
             # In shared mode W&B ignores `step=`, so a row of ours costs the script none.
             is_free = self._commit or users.disabled or users.settings.mode == "shared"
             return _Rows(users) if is_free else _GuestRows(users, self._warn)
-        self._own = self._own or self._wandb.init(**self._settle(self._defaults() | self._options))
+        options = _without_secrets(self._settle(self._defaults() | self._options))
+        self._own = self._own or self._wandb.init(**options)
         return _Rows(self._own)
 
     def _settle(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -129,10 +131,20 @@ class WandbSink(Sink):
             defaults["resume"] = "allow"
             if "WANDB_RUN_ID" not in os.environ:
                 defaults["id"] = first_journal_id(directory)
-        words = (word.encode(errors="replace").decode() for word in sys.argv)
-        if any(_core.without_credentials(word) != word for word in words):
-            defaults["settings"] = {"x_disable_meta": True}  # It holds the command line.
         return defaults
+
+
+def _without_secrets(options: dict[str, Any]) -> dict[str, Any]:
+    """W&B's metadata holds the command line, so it is not collected if that has a secret."""
+    words = [word.encode(errors="replace").decode() for word in sys.argv]
+    if _core.masked_command(words) == words:
+        return options
+    settings = options.get("settings") or {}
+    if isinstance(settings, dict):
+        return options | {"settings": settings | {"x_disable_meta": True}}
+    settings = copy.copy(settings)
+    settings.x_disable_meta = True
+    return options | {"settings": settings}
 
 
 class _Rows:

@@ -1,68 +1,17 @@
 """Local copies of what a URL holds."""
 
 import contextlib
+import os
 import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from .._files import file_id
-from .store import Segment, Store, folders_with_holes, segments_by_file
+from .store import Store, folders_with_holes, segments_by_file
 
 _TRIES = 8
-_LOGS = re.compile(r".*(tfevents[^/]*|\.(journal|csv|tsv|jsonl|ndjson|json|log|txt|out))")
-
-
-def journal_name(name: str, segments: list[Segment]) -> str:
-    """The id keeps it apart from any journal that is begun here."""
-    return f"{segments[0].stem.removesuffix(f'.{name}')}.{name}.journal"
-
-
-def journal_pieces(
-    store: Store, files: dict[str, list[Segment]], directory: Path
-) -> Iterator[tuple[Path, bytes]]:
-    """What to append to which journal in `directory`, so that it has all of these segments."""
-    local = {file_id(path): path for path in (directory / "journal").glob("*.journal")}
-    for name, segments in files.items():
-        path = local.get(name, directory / "journal" / journal_name(name, segments))
-        for data in _rest_of(store, name, segments, path.stat().st_size if path.exists() else 0):
-            yield path, data
-
-
-def _rest_of(store: Store, name: str, segments: list[Segment], size: int) -> Iterator[bytes]:
-    """A live run may merge the objects after they were listed."""
-    folder = segments[0].key.rpartition("/")[0]
-    for tries_left in reversed(range(_TRIES)):
-        try:
-            for data in store.read_from(segments, size):
-                size += len(data)
-                yield data
-            return
-        except FileNotFoundError:
-            if not tries_left:
-                raise
-            segments = segments_by_file(store.sizes(folder)).get(name, segments)
-
-
-def _list_journals(store: Store) -> dict[str, list[Segment]]:
-    """A listing takes several requests, and a merge between two of them leaves a hole in it."""
-    sizes = store.sizes("journal", recursive=True)
-    for folder in folders_with_holes(sizes):
-        sizes |= store.sizes(folder)
-    return segments_by_file(sizes)
-
-
-def append(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        file.write(data)
-
-
-def create(path: Path, data: bytes) -> None:
-    """Several ranks may make the same file at once."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(FileExistsError), path.open("xb") as file:
-        file.write(data)
+_JOURNALS = re.compile(r"((?:.*/)?)journal/(?:rank_\d+/)?[^/]*\.(?:journal|part|exit)")
+_LOGS = re.compile(r".*(tfevents[^/]*|\.(csv|tsv|jsonl|ndjson|json|log|txt|out))")
 
 
 def local_name(store: Store) -> str:
@@ -71,7 +20,7 @@ def local_name(store: Store) -> str:
 
 
 class Copy:
-    """A run's journals, or another tool's logs, under `path`."""
+    """A run's journals or another tool's logs under `path`, laid out as in the store."""
 
     def __init__(self, url: str, parent: Path) -> None:
         self._store = Store(url)
@@ -93,23 +42,52 @@ class Copy:
             raise FileNotFoundError(f"{self._store.label}: there is no run or log at this URL")
 
     def _fetch(self) -> None:
-        store = self._store
-        if store.is_file():
-            store.download("", str(self.path))
-        elif files := _list_journals(store):
-            for path, data in journal_pieces(store, files, self.path):
-                append(path, data)
-        else:
-            self._fetch_logs()
+        if self._store.is_file():
+            return self._store.download("", str(self.path))
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                return self._mirror(self._list())
+            except FileNotFoundError:  # A live run has merged objects since they were listed.
+                if not tries_left:
+                    raise
 
-    def _fetch_logs(self) -> None:
-        for key, size in self._store.sizes("", recursive=True).items():
-            relative = PurePosixPath(key)
-            inside = ".." not in relative.parts and not relative.is_absolute()
-            if inside and _LOGS.fullmatch(key) and self._sizes.get(key) != size:
-                (self.path / relative).parent.mkdir(parents=True, exist_ok=True)
-                self._store.download(key, str(self.path / relative))
-                self._sizes[key] = size
+    def _list(self) -> dict[str, int]:
+        """Of a run, only the journals. The URL may also be a folder of runs or of logs."""
+        store = self._store
+        sizes = store.sizes("journal", recursive=True)
+        if not any(map(_JOURNALS.fullmatch, sizes)):
+            sizes = store.sizes("", recursive=True)
+        # A listing takes several requests, and a merge between two of them leaves a hole in it.
+        for folder in folders_with_holes(
+            {k: n for k, n in sizes.items() if _JOURNALS.fullmatch(k)}
+        ):
+            sizes |= store.sizes(folder)
+        runs = tuple({match[1] for match in map(_JOURNALS.fullmatch, sizes) if match})
+        return {
+            key: size
+            for key, size in sizes.items()
+            if (_JOURNALS.fullmatch(key) or (_LOGS.fullmatch(key) and not key.startswith(runs)))
+            and ".." not in PurePosixPath(key).parts
+            and not PurePosixPath(key).is_absolute()
+        }
+
+    def _mirror(self, sizes: dict[str, int]) -> None:
+        """A reader may be at work meanwhile. So objects appear whole and in order, and go only
+        once others have their bytes."""
+        new = sorted(key for key, size in sizes.items() if self._sizes.get(key) != size)
+        if not new:
+            return
+        with tempfile.TemporaryDirectory(dir=self.path.parent) as staging:
+            fetched = {key: f"{staging}/{number}" for number, key in enumerate(new)}
+            self._store.download_all(fetched)
+            for key, file in fetched.items():
+                (self.path / key).parent.mkdir(parents=True, exist_ok=True)
+                os.replace(file, self.path / key)
+                self._sizes[key] = sizes[key]
+        needed = {s.key for file in segments_by_file(self._sizes, True).values() for s in file}
+        for key in self._sizes.keys() - sizes.keys() - needed:
+            (self.path / key).unlink()
+            del self._sizes[key]
 
 
 @contextlib.contextmanager

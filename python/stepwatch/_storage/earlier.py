@@ -8,13 +8,13 @@ from pathlib import Path
 
 from .. import _core
 from .._files import file_id, read_part
-from .download import journal_name, journal_pieces
 from .store import Segment, Store, segments_by_file
 
 _Files = dict[str, list[Segment]]
 _HEAD_BYTES = 16 << 10
 # A rank may open this long before rank 0, by the clocks of their two machines.
 _RANKS_APART_S = 24 * 3600
+_TRIES = 8
 
 
 class EarlierAttempts:
@@ -32,7 +32,7 @@ class EarlierAttempts:
         """The files to make in the spool, so that this attempt is numbered and named
         after the others. Call it first."""
         self._local = {file_id(path): path for path in self._spool.glob("journal/*.journal")}
-        leads = segments_by_file(self._store.sizes("journal/rank_0"))
+        leads = segments_by_file(self._store.sizes("journal/rank_0"), with_holes=True)
         numbers = {name: _attempt_of(segments[0].stem) for name, segments in leads.items()}
         self._leads = {name: leads[name] for name in sorted(leads, key=lambda n: -numbers[n])}
         unsent = [p for n, p in self._local.items() if n not in leads and p.match("rank_0.*")]
@@ -41,7 +41,7 @@ class EarlierAttempts:
         # The first gives W&B's id, and the last this attempt's number.
         for name in {*names[:1], *names[-1:]} if self._in_order else names:
             if name not in self._local:
-                yield self._spool / "journal" / journal_name(name, leads[name]), self._head(name)
+                yield self._spool / "journal" / _journal_name(name, leads[name]), self._head(name)
         # A new event file is named to sort after those beside it, whatever this host's clock says.
         for folder in ("tb", "tb/rank_0") if leads else ():
             if stems := [s[0].stem for s in segments_by_file(self._store.sizes(folder)).values()]:
@@ -51,6 +51,8 @@ class EarlierAttempts:
 
     def _head(self, name: str) -> bytes:
         segments = self._leads[name]
+        if segments[0].start > 0:  # Its beginning is gone, and its name still counts.
+            return b""
         data = self._store.read_range(segments, 0, min(_HEAD_BYTES, segments[0].end))
         if not _core.frame_ends(data):  # The header holds a long config.
             data = self._store.read_range(segments, 0, min(256 * _HEAD_BYTES, segments[0].end))
@@ -103,7 +105,7 @@ class EarlierAttempts:
         return None
 
     def _ranks(self, since_s: int) -> Iterator[tuple[str, list[Segment]]]:
-        files = segments_by_file(self._store.sizes("journal", recursive=True))
+        files = segments_by_file(self._store.sizes("journal", recursive=True), with_holes=True)
         for name, segments in files.items():
             started = re.match(r"rank_\d+\.(\d+)_", segments[0].stem)
             if started and int(started[1]) >= since_s:
@@ -122,17 +124,42 @@ class EarlierAttempts:
         read = functools.partial(self._store.read_range, segments)
         local = self._local.get(name)
         if local and local.stat().st_size >= ends[-1]:
-            (folder / journal_name(name, segments)).symlink_to(local)
+            (folder / _journal_name(name, segments)).symlink_to(local)
             return _core.excerpt([local.stat().st_size], functools.partial(read_part, local), step)
         excerpt = _core.excerpt(ends, read, step)
-        (folder / journal_name(name, segments)).write_bytes(excerpt.bytes)
+        (folder / _journal_name(name, segments)).write_bytes(excerpt.bytes)
         return excerpt
 
     def hidden_steps(self) -> Iterator[tuple[Path, bytes]]:
         """What to append to the spool, after `gather`: the journals from which TensorBoard gets
         back the steps that a later attempt has hidden."""
         if self._goes_back and self._has_events:
-            yield from journal_pieces(self._store, self._leads, self._spool)
+            local = {file_id(path): path for path in self._spool.glob("journal/*.journal")}
+            for name, segments in self._leads.items():
+                path = local.get(name, self._spool / "journal" / _journal_name(name, segments))
+                for data in self._rest_of(name, path.stat().st_size if path.exists() else 0):
+                    yield path, data
+
+    def _rest_of(self, name: str, size: int) -> Iterator[bytes]:
+        """Only up to a missing object, since the spool is uploaded. A live run may merge the
+        objects after they were listed."""
+        sizes = {segment.key: segment.end - segment.start for segment in self._leads[name]}
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                if segments := segments_by_file(sizes).get(name):
+                    for data in self._store.read_from(segments, size):
+                        size += len(data)
+                        yield data
+                return
+            except FileNotFoundError:
+                if not tries_left:
+                    raise
+                sizes = self._store.sizes("journal/rank_0")
+
+
+def _journal_name(name: str, segments: list[Segment]) -> str:
+    """The id keeps it apart from any journal that is begun here."""
+    return f"{segments[0].stem.removesuffix(f'.{name}')}.{name}.journal"
 
 
 def _attempt_of(stem: str) -> int:

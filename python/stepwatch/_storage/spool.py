@@ -2,22 +2,25 @@
 
 # Its exit hook must be older than a run's, so as to come later: clients look up hosts in its pools.
 import concurrent.futures.thread  # noqa: F401
+import contextlib
 import hashlib
 import os
 import re
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from .. import _core
 from .._warnings import Warn
-from .download import append, create, local_name
+from .download import local_name
 from .earlier import EarlierAttempts
+from .last_upload import last_upload_program
 from .store import Store
-from .upload import Uploader
+from .upload import PIECE_BYTES, Uploader
 
-_MAX_SEGMENT_BYTES = 8 << 20
 # Uploads grow rarer as an attempt ages, since each costs requests.
 _MIN_PERIOD_S = 5.0
 _MAX_PERIOD_S = 60.0
@@ -26,6 +29,27 @@ _LAST_TRIES = 3
 
 def upload_period_s(age_s: float) -> float:
     return min(max(age_s / 20, _MIN_PERIOD_S), _MAX_PERIOD_S)
+
+
+def _append(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def _create(path: Path, data: bytes) -> None:
+    """Several ranks may make the same file at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError), path.open("xb") as file:
+        file.write(data)
+
+
+def _address_of(url: str) -> str:
+    """What tells one run's URL from another's, and stays the same when its credentials change."""
+    place, mark, _ = _core.without_users(url).partition("?")
+    query = _core.masked(url).partition("?")[2]
+    # A user without a password can be a part of the address, as Azure's container is.
+    return " ".join([f"{place}{mark}{query}".rstrip("/"), *re.findall(r"://([^:/@]*)@", url)])
 
 
 class Spool:
@@ -47,10 +71,10 @@ class Spool:
         self._warn = warn
         if parent is None:
             parent = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stepwatch"
-        # A user without a password can be a part of the address, as Azure's container is.
-        address = [self._store.label.rstrip("/"), *re.findall(r"://([^:/@]*)@", url)]
-        digest = hashlib.sha256(" ".join(address).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(_address_of(url).encode()).hexdigest()[:16]
         self.path = Path(parent).absolute() / digest / local_name(self._store)
+        self.label = self._store.label
+        self.last_upload = sys.executable, last_upload_program(url, self.path, self._timeout_s)
 
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._run, name="sw-upload", daemon=True)
@@ -72,7 +96,7 @@ class Spool:
     def open(self) -> None:
         """Fetches what numbers this attempt, and starts the thread, which waits for `begin`."""
         if self._may_lead:
-            self._failure = self._fetch(self._earlier.beginnings(), self._timeout_s, create)
+            self._failure = self._fetch(self._earlier.beginnings(), self._timeout_s, _create)
             self._knows_earlier = self._failure is None
             if self._failure:
                 self._warn_unfetched(self._failure)
@@ -105,14 +129,14 @@ class Spool:
             return self.path
         if failure := self._fetch(self._earlier.hidden_steps(), deadline - time.monotonic()):
             self._warn(
-                f"{self._store.label}: TensorBoard may lack steps that a later attempt had hidden, "
+                f"{self.label}: TensorBoard may lack steps that a later attempt had hidden, "
                 f"since their journal could not be fetched: {failure}"
             )
         return directory
 
     def _warn_unfetched(self, failure: str) -> None:
         self._warn(
-            f"{self._store.label}: cannot fetch earlier attempts: {failure}; "
+            f"{self.label}: cannot fetch earlier attempts: {failure}; "
             f"training goes on in {self.path}, which is uploaded when the store answers"
         )
 
@@ -120,7 +144,7 @@ class Spool:
         self,
         pieces: Iterable[tuple[Path, bytes]],
         timeout_s: float,
-        write: Callable[[Path, bytes], None] = append,
+        write: Callable[[Path, bytes], None] = _append,
     ) -> str | None:
         """Writes the pieces to their files, but none once it has returned. Returns any failure."""
         gate = threading.Lock()
@@ -163,7 +187,7 @@ class Spool:
             asked = self._asked
             left_s = began + self._timeout_s - time.monotonic()
             if not self._changed.wait_for(lambda: self._answered >= asked or self._closing, left_s):
-                self._warn(f"flush stopped waiting for {self._store.label} after timeout_s")
+                self._warn(f"flush stopped waiting for {self.label} after timeout_s")
 
     def close(self, began: float) -> None:
         if os.getpid() != self._process or self._closing:
@@ -183,7 +207,7 @@ class Spool:
                 self._excerpts.cleanup()
         if not self._complete:
             self._warn(
-                f"{self._store.label}: the upload is incomplete: "
+                f"{self.label}: the upload is incomplete: "
                 f"{self._failure or 'it took longer than timeout_s'}; the rest is in {self.path}, "
                 "and is uploaded when this machine next opens the run"
             )
@@ -212,9 +236,7 @@ class Spool:
     def _try_pass(self) -> bool:
         if (rank := self._settled_rank()) is None:
             return False
-        self._uploader = self._uploader or Uploader(
-            self._store, self.path, rank, _MAX_SEGMENT_BYTES
-        )
+        self._uploader = self._uploader or Uploader(self._store, self.path, rank, PIECE_BYTES)
         try:
             self._uploader.upload(lambda: self._abandoned, lambda: self._closing)
         except Exception as error:
@@ -222,7 +244,7 @@ class Spool:
             told, self._failure = self._failure, self._store.explain(error)
             if not told and not self._closing:
                 self._warn(
-                    f"{self._store.label}: cannot upload: {self._failure}; training goes on, and "
+                    f"{self.label}: cannot upload: {self._failure}; training goes on, and "
                     "the upload catches up when the store answers"
                 )
             return False
@@ -230,7 +252,7 @@ class Spool:
         if self._uploader.undeletable and not self._told_undeletable:
             self._told_undeletable = True
             self._warn(
-                f"{self._store.label}: cannot delete an object: {self._uploader.undeletable}; "
+                f"{self.label}: cannot delete an object: {self._uploader.undeletable}; "
                 "nothing is lost, but until it is allowed, small objects pile up and slow reading"
             )
         return True

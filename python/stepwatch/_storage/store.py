@@ -1,18 +1,8 @@
-"""A URL's objects, and the segments in which a run's growing files are kept there.
-
-    journal/rank_N/<journal's name>.<id>.<start>-<end>.part
-    tb/[rank_N/]<event file's name>.<id>.<start>-<end>.part
-    metrics/attempt_NNNN.<id>.<start>-<end>.jsonl
-
-An object holds the bytes from `start` to `end` of the file with that id. So one name can only
-ever be given one content, whoever writes it and however often. Objects may overlap, while a
-merged one takes the place of several.
-"""
+"""A URL's objects. src/journal/stored_objects.hpp says how a run's growing files are kept there."""
 
 import contextlib
 import re
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,12 +10,13 @@ from urllib.parse import quote, unquote
 
 from .. import _core
 
-_SEGMENT = re.compile(r"(?:.*/)?([^/]+)\.([0-9a-f]{16})\.(\d{12,})-(\d{12,})\.(?:part|jsonl)")
 _MOST_BYTES_IN_MEMORY = 32 << 20
 _S3_KEYS = re.compile(r"(s3a?://)([^:/@]+):(.+)@([^@]+)")
 
 
 class Segment(NamedTuple):
+    """An object that holds a file's bytes from `start` to `end`."""
+
     start: int
     end: int
     key: str
@@ -37,28 +28,13 @@ def segment_key(folder: str, stem: str, file_id: str, start: int, end: int) -> s
     return f"{folder}/{stem}.{file_id}.{start:012}-{end:012}.{suffix}"
 
 
-def _all_segments(sizes: dict[str, int]) -> dict[str, list[Segment]]:
-    """By file id and start, and the longest first."""
-    found = defaultdict(list)
-    for key, size in sizes.items():
-        match = _SEGMENT.fullmatch(key)
-        # On a plain file system a write can be cut short.
-        if match and int(match[4]) - int(match[3]) == size:
-            found[match[2]].append(Segment(int(match[3]), int(match[4]), key, match[1]))
-    return {
-        name: sorted(each, key=lambda s: (s.start, -s.end, s.key)) for name, each in found.items()
-    }
-
-
-def segments_by_file(sizes: dict[str, int]) -> dict[str, list[Segment]]:
-    """By file id, the segments that follow on from each other from the file's start."""
-    chains: dict[str, list[Segment]] = {}
-    for file_id, segments in _all_segments(sizes).items():
-        end = 0
-        for segment in segments:
-            if segment.start <= end < segment.end:
-                chains.setdefault(file_id, []).append(segment)
-                end = segment.end
+def segments_by_file(sizes: dict[str, int], with_holes: bool = False) -> dict[str, list[Segment]]:
+    """By file id, the segments that follow on from each other from the file's start. `with_holes`
+    adds those after a missing one."""
+    chains = {}
+    for file_id, objects in _core.stored_files(sizes).items():
+        if used := objects if with_holes else objects[: _core.unbroken_count(objects)]:
+            chains[file_id] = [Segment(each.start, each.end, each.key, each.stem) for each in used]
     return chains
 
 
@@ -66,26 +42,21 @@ def replaced_keys(sizes: dict[str, int]) -> list[str]:
     """The objects that readers pass over, since others have all their bytes."""
     chains = segments_by_file(sizes)
     used = {segment.key for chain in chains.values() for segment in chain}
-    named = filter(None, map(_SEGMENT.fullmatch, sizes.keys() - used))
-    return [n[0] for n in named if n[2] in chains and int(n[4]) <= chains[n[2]][-1].end]
+    unused = filter(None, map(_core.parse_object_key, sizes.keys() - used))
+    return [o.key for o in unused if o.file_id in chains and o.end <= chains[o.file_id][-1].end]
 
 
 def folders_with_holes(sizes: dict[str, int]) -> set[str]:
     """Those in which some file's bytes do not all follow on."""
-    chains = segments_by_file(sizes)
-    return {
-        segment.key.rpartition("/")[0]
-        for name, segments in _all_segments(sizes).items()
-        for segment in segments
-        if name not in chains or segment.end > chains[name][-1].end
-    }
+    files = _core.stored_files(sizes).values()
+    return {f[0].key.rpartition("/")[0] for f in files if _core.unbroken_count(f) < len(f)}
 
 
 class Store:
     """Keys are relative to the URL. Nothing connects before the first call."""
 
     def __init__(self, url: str) -> None:
-        self.label = _core.without_credentials(url)
+        self.label = _core.masked(url)
         self._secrets = _secrets_of(url)
         self._url = url
         self._options: dict[str, Any] = {}
@@ -114,7 +85,7 @@ class Store:
         text = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return _core.without_credentials(text)
+        return _core.masked(text)
 
     @cached_property
     def _connection(self) -> tuple[Any, str]:
@@ -147,25 +118,30 @@ class Store:
         fs, root = self._connection
         fs.get_file(f"{root}/{key}" if key else root, target)
 
-    def read_range(self, segments: list[Segment], start: int, end: int) -> bytes:
-        """A file's bytes, with one request for each object that they are in, all at once."""
+    def download_all(self, targets: dict[str, str]) -> None:
+        """By key. An object store's client makes the requests at once."""
         fs, root = self._connection
-        paths, starts, ends = [], [], []
-        position = start
-        for segment in segments:
-            if position < min(segment.end, end):
-                paths.append(f"{root}/{segment.key}")
-                starts.append(position - segment.start)
-                position = min(segment.end, end)
-                ends.append(position - segment.start)
-        parts = fs.cat_ranges(paths, starts, ends)
-        for part in parts:
+        fs.get([f"{root}/{key}" for key in targets], list(targets.values()))
+
+    def read_range(self, segments: list[Segment], start: int, end: int) -> bytes:
+        """A file's bytes, with one request for each object that they are in, all at once. Those
+        of a missing object are zeros, which a journal's reader takes for damage."""
+        fs, root = self._connection
+        used = [s for s in segments if s.start < end and s.end > start]
+        firsts = [max(start, s.start) for s in used]
+        parts = fs.cat_ranges(
+            [f"{root}/{s.key}" for s in used],
+            [first - s.start for s, first in zip(used, firsts, strict=True)],
+            [min(end, s.end) - s.start for s in used],
+        )
+        data = bytearray(end - start)
+        for segment, first, part in zip(used, firsts, parts, strict=True):
             if isinstance(part, Exception):
                 raise part
-        data = b"".join(parts)
-        if len(data) != end - start:
-            raise OSError(f"{segments[0].key} or an object after it is shorter than its name says")
-        return data
+            if len(part) != min(end, segment.end) - first:
+                raise OSError(f"{segment.key} is shorter than its name says")
+            data[first - start : first - start + len(part)] = part
+        return bytes(data)
 
     def read_from(self, segments: list[Segment], start: int) -> Iterator[bytes]:
         """The rest of a file, in parts that fit in memory, with one request for each object."""
@@ -206,6 +182,6 @@ def _secrets_of(url: str) -> list[str]:
     for link in url.split("::"):
         if user := re.search(r"://([^:/@]*)(?::(.*))?@", link):
             secrets |= {user[1], user[2] or ""}
-        secrets |= set(re.findall(r"[?&][^=&]*=([^&]{8,})", link))
+        secrets |= set(re.findall(r"[?&;#][^=&;#]*=([^&;#]{8,})", link))
     spellings = {s for secret in secrets for s in (secret, unquote(secret), quote(secret, safe=""))}
     return sorted((s for s in spellings if len(s) > 2), key=len, reverse=True)

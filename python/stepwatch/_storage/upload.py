@@ -13,6 +13,7 @@ from .store import Segment, Store, replaced_keys, segment_key, segments_by_file
 # TensorBoard follows a bucket from one object to the next, and cannot go on from one that is gone.
 _UNMERGED_FOR_READERS = 4
 _PASSES_BETWEEN_LISTS = 60
+PIECE_BYTES = 8 << 20
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Uploader:
         self._ids: dict[tuple[Path, int], str] = {}
         self._files: dict[str, _StoredFile] = {}  # By id.
         self._replaced: list[str] = []
+        self._exits: set[str] = set()  # The keys of those that are stored.
         self._in_doubt: tuple[str, int] | None = None  # The last write's key and count.
         self._listed = False
         self._passes = 0
@@ -64,7 +66,14 @@ class Uploader:
                     while stored.end < status.st_size and not stopped():
                         if not self._upload_piece(path, folder, name, hurried):
                             break
+                    self._upload_exit(path.with_suffix(".exit"), f"{folder}/{name}.exit")
         self._listed = True
+
+    def _upload_exit(self, path: Path, key: str) -> None:
+        """How a journal's process failed, if it did."""
+        if key not in self._exits and path.exists():
+            self._store.write(key, path.read_bytes())
+            self._exits.add(key)
 
     def _list(self) -> None:
         sizes = {key: n for folder in self._sources for key, n in self._store.sizes(folder).items()}
@@ -78,6 +87,7 @@ class Uploader:
                 stack = [*stack, (segment, writes[segment.key])] if segment.key in writes else []
             self._files[name] = _StoredFile(segments[-1].end, stack, known.uploads)
         self._replaced = replaced_keys(sizes)
+        self._exits = {key for key, size in sizes.items() if key.endswith(".exit") and size}
 
     def _upload_piece(
         self, path: Path, folder: str, name: str, hurried: Callable[[], bool]

@@ -173,8 +173,8 @@ void find_died(DiagnosisContext& context) {
   Finding finding = by_silence ? death_by_silence(run, ends) : death_by_exception(run, *raised);
   const RankEnd& first = by_silence ? *ends.silent.front() : *raised;
   if (first.exit && first.exit->out_of_memory) {
-    finding.verdict += " Its host ran out of memory.";
-    finding.text += " While it ran, the kernel's out-of-memory killer ended a process on its host.";
+    finding.verdict += " It ran out of memory.";
+    finding.text += " While it ran, the kernel's out-of-memory killer ended a process of the job.";
     finding.advice = "Use fewer loader workers or a smaller cache, or ask for more memory.";
   }
   finding.marks = {*finding.step};

@@ -101,10 +101,14 @@ Finding leak_finding(const RunData& run, const Leak& leak, std::int64_t leaking_
   finding.verdict =
       fmt::format("The memory of {} grows by {} a step{}.", whose, human_bytes(rise.bytes_per_step),
                   forecast.empty() ? "" : "; " + forecast);
-  finding.text = fmt::format(
-      "Since step {} the memory of {} has risen steadily from {} to {}, lately by {} a second.",
-      rise.step, whose, human_bytes(rise.from_bytes), human_bytes(rise.to_bytes),
-      human_bytes(rise.bytes_per_s));
+  // Of workers, only the gain is known.
+  const std::string amount =
+      leak.kind->series == &RankMemory::children
+          ? "by " + human_bytes(rise.to_bytes - rise.from_bytes)
+          : fmt::format("from {} to {}", human_bytes(rise.from_bytes), human_bytes(rise.to_bytes));
+  finding.text =
+      fmt::format("Since step {} the memory of {} has risen steadily {}, lately by {} a second.",
+                  rise.step, whose, amount, human_bytes(rise.bytes_per_s));
   if (leaking_ranks > 1)
     finding.text += fmt::format(" It rises on {}.", counted(leaking_ranks, "rank"));
   finding.text +=
@@ -144,6 +148,13 @@ void find_memory_growth(DiagnosisContext& context) {
     return;
   }
   context.checked.emplace_back("memory");
+  // A worker that ends while it is read also gives such a sample.
+  if (std::ranges::any_of(run.by_rank, [](const RankTotals& rank) {
+        return rank.memory.samples_without_copies >= std::int64_t{fewest_memory_points};
+      })) {
+    context.unchecked.emplace_back(
+        "This system does not show the pages that a forked worker copies from its parent.");
+  }
   add_times_left(leaks);
   std::ranges::stable_sort(leaks, std::greater(),
                            [](const Leak& leak) { return leak.rise.bytes_per_s; });

@@ -79,7 +79,8 @@ constexpr std::int64_t lasting_points = 20;
 bool is_scaler_at_work(const RunData& run, const CurveFacts& facts) {
   constexpr std::int64_t steps_between_tries = 2000;
   const bool scales =
-      contains_any(run.config, {"\"fp16\": true", "\"16-mixed", "\"float16", "\"fp16\","}) ||
+      contains_any(run.config,
+                   {"\"fp16\": true", "\"fp16\":true", "\"16-mixed", "\"float16", "\"fp16\","}) ||
       std::ranges::any_of(run.facts, [](const auto& curve) {
         return curve.first == "scale" ||
                contains_any(curve.first,

@@ -3,9 +3,9 @@
 #include <array>
 
 #include "importers/key_names.hpp"
-#include "importers/text/characters.hpp"
 #include "importers/text/dates.hpp"
 #include "importers/text/decode.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

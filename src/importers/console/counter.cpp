@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "importers/text/characters.hpp"
 #include "importers/text/numbers.hpp"
+#include "support/characters.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail::foreign {

@@ -5,8 +5,8 @@
 
 #include "importers/console/console_line.hpp"
 #include "importers/console/counter.hpp"
-#include "importers/text/characters.hpp"
 #include "importers/text/decode.hpp"
+#include "support/characters.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail::foreign {

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "importers/json/lenient_json.hpp"
-#include "importers/text/characters.hpp"
 #include "importers/text/readers.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

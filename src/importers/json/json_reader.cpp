@@ -5,9 +5,9 @@
 
 #include "importers/json/lenient_json.hpp"
 #include "importers/producers/registry.hpp"
-#include "importers/text/characters.hpp"
 #include "importers/text/decode.hpp"
 #include "importers/text/readers.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

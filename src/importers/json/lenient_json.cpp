@@ -1,6 +1,6 @@
 #include "importers/json/lenient_json.hpp"
 
-#include "importers/text/characters.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 

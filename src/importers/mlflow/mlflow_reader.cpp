@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "importers/text/characters.hpp"
 #include "importers/text/decode.hpp"
 #include "importers/text/numbers.hpp"
+#include "support/characters.hpp"
 #include "support/file.hpp"
 
 namespace stepwatch::detail::foreign {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "importers/text/characters.hpp"
 #include "importers/text/decode.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

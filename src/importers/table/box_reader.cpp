@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "importers/key_names.hpp"
-#include "importers/text/characters.hpp"
 #include "importers/text/decode.hpp"
 #include "importers/text/numbers.hpp"
 #include "importers/text/readers.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "importers/key_names.hpp"
-#include "importers/text/characters.hpp"
 #include "importers/text/decode.hpp"
 #include "importers/text/readers.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

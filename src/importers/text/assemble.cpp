@@ -7,10 +7,10 @@
 #include <set>
 
 #include "importers/key_names.hpp"
-#include "importers/text/characters.hpp"
 #include "importers/text/crash.hpp"
 #include "importers/text/stages.hpp"
 #include "importers/text/step_keys.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "importers/text/characters.hpp"
+#include "support/characters.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail::foreign {

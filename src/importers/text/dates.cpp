@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ctime>
 
-#include "importers/text/characters.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

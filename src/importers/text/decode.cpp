@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "importers/text/characters.hpp"
+#include "support/characters.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail::foreign {

@@ -7,9 +7,9 @@
 #include <string>
 #include <utility>
 
-#include "importers/text/characters.hpp"
 #include "importers/text/dates.hpp"
 #include "importers/text/decode.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

@@ -6,7 +6,7 @@
 #include <ranges>
 
 #include "importers/key_names.hpp"
-#include "importers/text/characters.hpp"
+#include "support/characters.hpp"
 
 namespace stepwatch::detail::foreign {
 namespace {

@@ -15,7 +15,6 @@ constexpr int longest_rest = 40;
 
 void OtherThreads::find_candidates(bool thoroughly) {
   const RealTime now = RealClock::now();
-  next_look_ = now + 2s;
   if (thoroughly) next_thorough_look_ = now + 20s;
   candidates_.clear();
   for (const PythonThread& thread : own_.threads()) {
@@ -33,6 +32,8 @@ void OtherThreads::find_candidates(bool thoroughly) {
     if (const auto threads = child.process.threads(); !threads.empty())
       candidates_.push_back({id, threads.back()});
   }
+  // Each candidate's stack is read after a look, so with hundreds of threads looks are rarer.
+  next_look_ = now + std::max<RealClock::duration>(2s, 50ms * std::ssize(candidates_));
 }
 
 std::optional<OtherThread> OtherThreads::read(const Candidate& candidate, Detail detail) {

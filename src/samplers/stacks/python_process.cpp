@@ -11,7 +11,8 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr std::size_t most_frames = 128;
-constexpr std::size_t most_threads = 256;
+// The main thread is the last of the list, so this only ends a list that a bad read made a ring.
+constexpr std::size_t most_threads = 32'768;
 constexpr std::size_t most_known_codes = 2048;
 constexpr std::size_t longest_name = 1024;
 constexpr std::size_t longest_line_table = 1 << 20;
@@ -31,6 +32,17 @@ std::string utf8_of(std::string_view bytes, std::size_t width) {
     }
   }
   return text;
+}
+
+// torch.compile's cache may be anywhere, so its files are known by their names: "c" and a hash in
+// base 32. The prefixes are those of torch.fx, TensorFlow's AutoGraph and torch's RemoteModule.
+bool is_generated(std::string_view file) {
+  constexpr std::size_t inductor_stem_length = 52;
+  const std::string_view name = file.substr(file.rfind('/') + 1);
+  const std::size_t stem_length = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567");
+  return (name.starts_with('c') && stem_length == inductor_stem_length) ||
+         name.starts_with("fx_generated_") || name.starts_with("__autograph_generated_") ||
+         name.starts_with("_remote_module_");
 }
 
 }  // namespace
@@ -210,7 +222,7 @@ bool PythonProcess::has_type(std::string_view object, Address type) const {
 bool is_library(std::string_view file, std::span<const std::string> library_dirs) {
   // Such as <frozen os> and the code that libraries generate, but not what is typed at a prompt.
   if (file.starts_with('<')) return !contains_any(file, {"stdin", "python-input"});
-  return contains_any(file, {"/site-packages/", "/dist-packages/", "/torchinductor_"}) ||
+  return contains_any(file, {"/site-packages/", "/dist-packages/"}) || is_generated(file) ||
          std::ranges::any_of(library_dirs,
                              [&](const std::string& dir) { return file.starts_with(dir); });
 }

@@ -61,7 +61,7 @@ TEST(Died, AKillThatTheLauncherSawIsToldAtOnceWithItsCause) {
   detail::write_process_exit(detail::journal_paths(dir.path()).at(0), {"SIGKILL", true});
   const detail::Report report = detail::read_report(dir.path(), {}, detail::Now{0});
   EXPECT_EQ(report.state, "failed");
-  EXPECT_EQ(report.verdict, "The run failed after step 30 (SIGKILL). Its host ran out of memory.");
+  EXPECT_EQ(report.verdict, "The run failed after step 30 (SIGKILL). It ran out of memory.");
 }
 
 TEST(Died, CtrlCIsNoFaultAndNoAllClear) {

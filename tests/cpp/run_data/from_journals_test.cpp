@@ -271,7 +271,7 @@ TEST(Table, LeavesOutTotalsWhenARankIsUnknown) {
   const Report report = report_of(dir);
   EXPECT_EQ(report.run.totals.tokens.known(), std::nullopt);
   EXPECT_EQ(report.run.tokens_per_s, std::nullopt);
-  EXPECT_EQ(report.notes.at(0), "Nothing is known of 1 of the 2 ranks.");
+  EXPECT_EQ(report.unchecked.at(0), "Nothing is known of 1 of the 2 ranks.");
 }
 
 TEST(Table, OrdersStepsThatOnlyALaterRankHas) {

@@ -117,7 +117,7 @@ TEST(JobFigures, ARankThatWasCutOffLeavesTheTotalsOutButOneThatClosedDoesNot) {
     const detail::Report alone = report_of(dir);
     EXPECT_EQ(alone.run.totals.tokens.known().value_or(-1), cut_off ? -1 : 12'500);
     EXPECT_EQ(alone.run.tokens_per_s, cut_off ? 200 : 125);
-    EXPECT_EQ(mentions(alone.notes.at(1), "rank 1 after step 20"), cut_off);
+    EXPECT_EQ(mentions(alone.notes.back(), "rank 1 after step 20"), cut_off);
   }
 }
 

@@ -1,7 +1,15 @@
 // The use of memory and its limits, read from files as the kernel writes them.
 #include "samplers/memory_use.hpp"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+#include <utility>
 
 #include "helpers/temp_dir.hpp"
 
@@ -44,6 +52,88 @@ TEST(MemoryUseSampler, TakesTheTightestLimitAndCountsCachedFilesAsFree) {
                          {"sys/fs/cgroup/memory/memory.stat", "total_inactive_file 102400\n"}}),
               room);
   }
+}
+
+// A child that does its work once it is told to, and then waits.
+class ForkedWorker {
+ public:
+  explicit ForkedWorker(const std::function<void()>& work) : process_(::fork()) {
+    if (process_ != 0) {
+      ::waitpid(process_, nullptr, WUNTRACED);
+      return;
+    }
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (;;) {
+      ::kill(::getpid(), SIGSTOP);
+      work();
+    }
+  }
+  ForkedWorker(const ForkedWorker&) = delete;
+  ForkedWorker& operator=(const ForkedWorker&) = delete;
+  ~ForkedWorker() {
+    ::kill(process_, SIGKILL);
+    ::waitpid(process_, nullptr, 0);
+  }
+
+  void work() const {
+    ::kill(process_, SIGCONT);
+    ::waitpid(process_, nullptr, WUNTRACED);
+  }
+
+ private:
+  pid_t process_;
+};
+
+std::optional<std::int64_t> sampled(detail::Sampler& sampler, std::uint32_t key) {
+  std::vector<detail::Sample> samples;
+  sampler.sample(samples);
+  return detail::Event{.items = samples.at(0).items}.integer(key);
+}
+
+// The sanitizers' own mappings are terabytes, among which no watched page would be the test's.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST(MemoryUseSampler, EverySampleHasWhatAWorkerHasAllocatedAndCopiedByThen) {
+  constexpr std::size_t part_bytes = 64 << 20;
+  const auto filled = [](std::size_t bytes) {
+    void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    ::madvise(memory, bytes, MADV_NOHUGEPAGE);
+    return static_cast<char*>(std::memset(memory, 1, bytes));
+  };
+  char* const inherited = filled(4 * part_bytes);
+  const ForkedWorker worker([&, next = inherited]() mutable {
+    filled(part_bytes);
+    std::memset(std::exchange(next, next + part_bytes), 2, part_bytes);
+  });
+  const auto sampler = detail::make_memory_use_sampler(std::make_shared<detail::TrainingThread>());
+  for (int looks = 0; looks < 200; ++looks)
+    EXPECT_EQ(sampled(*sampler, HostMemoryKey::children_kib), std::nullopt);
+  for (int turn = 1; turn <= 4; ++turn) {
+    worker.work();
+    EXPECT_NEAR(static_cast<double>(sampled(*sampler, HostMemoryKey::children_kib).value_or(0)),
+                turn * 2.0 * part_bytes / 1024, 8 * 1024);
+  }
+  ::munmap(inherited, 4 * part_bytes);
+}
+#endif
+
+// It has no lists of children, no RssAnon and no page maps.
+TEST(MemoryUseSampler, UnderGvisorALeakShowsAndAMappedFileDoesNot) {
+  const TempDir root;
+  const auto sampler =
+      detail::make_memory_use_sampler(std::make_shared<detail::TrainingThread>(), root.path());
+  const auto with = [&](std::int64_t resident_kib, std::int64_t data_kib, std::uint32_t key) {
+    for (const auto& [process, parent] : {std::pair("self", 0), {"7", ::getpid()}, {"8", 0}}) {
+      write_file(root / "proc" / process / "status",
+                 fmt::format("PPid:\t{}\nVmRSS:\t{} kB\nVmData:\t{} kB\n", parent,
+                             300'000'000 + resident_kib, 400'000'000 + data_kib));
+    }
+    return sampled(*sampler, key);
+  };
+  EXPECT_EQ(with(0, 0, HostMemoryKey::own_kib), 300'000'000);
+  EXPECT_EQ(with(900, 0, HostMemoryKey::children_kib), std::nullopt);
+  EXPECT_EQ(with(950, 50, HostMemoryKey::children_kib), 50);
+  EXPECT_EQ(with(950, 50, HostMemoryKey::own_kib), 300'000'050);
+  EXPECT_EQ(with(950, 50, HostMemoryKey::copies_unknown), 1);
 }
 
 }  // namespace

@@ -42,6 +42,18 @@ def test_a_handler_that_hangs_holds_up_neither_steps_nor_findings_nor_close(open
     assert "close stopped waiting for on_finding" in warnings
 
 
+def test_findings_go_on_after_a_burst_of_quick_steps(tmp_path):
+    warnings = []
+    with stepwatch.Run(tmp_path, sinks=[], on_warning=warnings.append) as run:
+        for step in range(150_000):
+            run.step()
+            if step % 30_000 == 0:
+                run.flush()
+        for step in range(200):
+            run.step(loss=2.0 if step < 150 else 500.0)
+        wait_until(lambda: any(warning.startswith("diverged") for warning in warnings))
+
+
 def test_a_handler_that_cannot_be_called_is_refused_by_name(tmp_path):
     with pytest.raises(TypeError, match="on_finding"):
         stepwatch.Run(tmp_path, on_finding="mail me")
@@ -91,8 +103,12 @@ def test_watch_runs_a_command_for_each_finding_and_for_silence(tmp_path):
         with subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.DEVNULL) as watch:
             try:
                 wait_until(alerts.exists)
+                job.kill()
+                wait_until(lambda: alerts.read_text().count("\n") == 2)
+                assert watch.poll() is None  # A job that was killed may be resumed.
             finally:
                 job.kill()
+                watch.terminate()
     found = [json.loads(line) for line in alerts.read_text().splitlines()]
     assert [(each["kind"], each["step"]) for each in found] == [("nonfinite", 50), ("died", 100)]
     assert HOSTILE in found[0]["text"]

@@ -89,6 +89,7 @@ def test_a_version_2_store_with_merged_objects_opens_whole_and_goes_on(tmp_path)
     assert (found["attempts"], found["steps"], found["wall_s"]["lost"]) == (2, 200, 20)
     losses = (list(range(10, 201, 10)), [1005.5 - step for step in range(10, 201, 10)])
     assert stepwatch.load(url)["loss/global"] == losses
+    assert stepwatch.report(tmp_path / "store") == found
     with stepwatch.Run(url, start_step=200, sinks=[], spool_dir=tmp_path / "spool") as run:
         run.step(tokens=1)
     assert stepwatch.report(url)["totals"] == {"tokens": 2001}

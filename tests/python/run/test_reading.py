@@ -124,3 +124,22 @@ def test_a_value_with_a_built_in_name_has_one_prefix(tmp_path, open_run):
         run.step(step_s=100)
     assert list(stepwatch.table(tmp_path / "run", per_step=True)["value/step_s"]) == [100]
     assert list(stepwatch.table(tmp_path / "run")["value/step_s/global"]) == [100]
+
+
+def test_a_table_of_sparse_keys_that_cannot_fit_is_refused_before_it_takes_memory(script):
+    script("""
+        import pytest, resource, stepwatch
+
+        with stepwatch.Run("run", sinks=[]) as run:
+            for step in range(40_000):
+                run.log({f"prompt_{step % 10_000}": step}, step=step)
+        with open("log.jsonl", "w") as log:
+            log.writelines(f'{{"step": {n}, "prompt_{n % 10_000}": {n}}}\\n' for n in range(40_000))
+        resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+        for path in ("run", "log.jsonl"):
+            with pytest.raises(MemoryError, match=r"40,000 rows and 10,000 keys .* 3.20GB.* keys="):
+                stepwatch.table(path)
+        assert int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) < 300_000
+        fitting = stepwatch.table("run", [f"prompt_{n}" for n in range(1000)])
+        assert (len(fitting["step"]), fitting["prompt_999"][-1]) == (4000, 30_999)
+    """)

@@ -1,14 +1,11 @@
-"""Resumed runs as other programs read them, and how an attempt ended."""
+"""Resumed runs as other programs read them."""
 
-import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers.command_line import command, report
 from helpers.tensorboard_server import fast_loader_scalars
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 
@@ -56,45 +53,6 @@ def assert_every_loader_shows(run_dir, expected, key="loss/global"):
     tensors = plugin_event_accumulator.EventAccumulator(directory).Reload().Tensors(key)
     assert [(event.step, event.tensor_proto.float_val[0]) for event in tensors] == expected
     assert fast_loader_scalars(directory, key) == expected
-
-
-@pytest.mark.parametrize(
-    ("ending", "status", "state", "error"),
-    [
-        ("with run: raise MemoryError('secret')", 1, "failed", "MemoryError"),
-        ("raise MemoryError('secret')", 1, "failed", "MemoryError"),
-        ("with run: raise KeyboardInterrupt", -signal.SIGINT, "interrupted", "KeyboardInterrupt"),
-        ("with run: raise SystemExit(3)", 3, "failed", "SystemExit"),
-        ("with run: raise SystemExit(0)", 0, "finished", None),
-        ("try: 1 / 0\nfinally: run.close()", 1, "failed", "ZeroDivisionError"),
-        ("try: next(iter([]))\nexcept StopIteration: run.close()", 0, "finished", None),
-        (
-            "class SIGTERMException(SystemExit): ...\nwith run: raise SIGTERMException",
-            0,
-            "interrupted",
-            "SIGTERMException",
-        ),
-        ("run.close(); raise MemoryError", 1, "finished", None),
-    ],
-)
-def test_the_report_says_how_an_attempt_ended(script, tmp_path, ending, status, state, error):
-    script(f"import stepwatch; run = stepwatch.Run('run'); run.step()\n{ending}", status=status)
-    found = report(tmp_path / "run")
-    assert (found["state"], found.get("error")) == (state, error)
-    assert found["verdict"].startswith("The run failed after step 1") == (state == "failed")
-    assert "secret" not in json.dumps(found)
-    assert command("watch", tmp_path / "run").startswith(state)
-
-    stepwatch.Run(tmp_path / "run", start_step=1, sinks=[]).close()
-    assert report(tmp_path / "run")["state"] == "finished"
-
-
-def test_an_exception_from_before_a_run_opened_is_not_its_own(tmp_path):
-    try:
-        raise MemoryError
-    except MemoryError:
-        stepwatch.Run(tmp_path, sinks=[]).close()
-    assert report(tmp_path)["state"] == "finished"
 
 
 def test_a_step_that_leaps_ahead_after_a_resume_begins_a_new_interval(open_run):

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -51,6 +52,17 @@ def test_the_hottest_line_is_the_users_own(tmp_path, body, line):
     found = profile(tmp_path, lambda: list(work() or []))
     assert place_of(found["hot_lines"][0]) == ("made.py", "work", line)
     assert sum(found["step_parts_s"].values()) == pytest.approx(found["step_s"]["mean"])
+
+
+def test_hundreds_of_threads_do_not_cost_the_hot_lines(tmp_path):
+    stop = threading.Event()
+    for _ in range(600):
+        threading.Thread(target=stop.wait, daemon=True).start()
+    try:
+        found = profile(tmp_path, function_from("def work():\n sleep(0.03)"))
+    finally:
+        stop.set()
+    assert place_of(found["hot_lines"][0]) == ("made.py", "work", 2)
 
 
 @pytest.mark.parametrize("name", ["größe", "学习", "𠮷"])

@@ -225,3 +225,17 @@ def test_a_missing_client_is_refused_at_the_call(tmp_path, monkeypatch):
     with pytest.raises(ImportError, match="pip install wandb"):
         stepwatch.Run(tmp_path / "run", sinks=["wandb"])
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("kind", ["none", "dict", "object"])
+def test_no_secret_of_the_command_line_or_the_config_is_stored(
+    wandb, open_run, stored, tmp_path, monkeypatch, kind
+):
+    monkeypatch.setattr(sys, "argv", ["train.py", "--hf-token", "hush"])
+    settings = {"dict": {"quiet": True}, "object": wandb.Settings(quiet=True)}.get(kind)
+    sink = stepwatch.WandbSink(project="p", settings=settings)
+    with open_run(sinks=[sink], config={"api_key": "hush"}) as run:
+        run.step(loss=1)
+    [own] = stored()
+    assert {item.key: item.value_json for item in own.run.config.update}["api_key"] == '"***"'
+    assert [p for p in tmp_path.rglob("*") if p.is_file() and b"hush" in p.read_bytes()] == []

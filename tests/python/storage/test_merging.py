@@ -57,6 +57,10 @@ class Counted(MemoryFileSystem):
         self.counts["bytes written"] += len(value)
         return self._request("put", lambda: MemoryFileSystem.pipe_file(self, path, value))
 
+    def get_file(self, path, target, **_):
+        with open(target, "wb") as file:
+            file.write(self.cat_file(path))
+
     def put_file(self, source, path, **_):
         with open(source, "rb") as file:
             self.pipe_file(path, file.read())

@@ -127,7 +127,7 @@ def test_the_store_holds_the_spools_records_and_nothing_else(s3, url, open_at, t
 def test_objects_are_merged_and_every_reader_gets_each_step_once(
     s3, url, open_at, tmp_path, monkeypatch, piece_bytes
 ):
-    monkeypatch.setattr(spool, "_MAX_SEGMENT_BYTES", piece_bytes)
+    monkeypatch.setattr(spool, "PIECE_BYTES", piece_bytes)
     monkeypatch.setattr(store, "_MOST_BYTES_IN_MEMORY", 2 * piece_bytes)
     steps = list(range(1, 61))
     with open_at() as run:
@@ -166,7 +166,7 @@ def test_a_resume_from_behind_a_wrong_launch_has_its_totals_and_its_curves(url, 
 
 
 def test_tensorboard_reads_the_bucket_however_the_files_are_cut(s3, url, open_at, monkeypatch):
-    monkeypatch.setattr(spool, "_MAX_SEGMENT_BYTES", 700)
+    monkeypatch.setattr(spool, "PIECE_BYTES", 700)
     with open_at(sinks=["tensorboard"]) as run:
         train(run, 12, loss=1)
     with open_at("b", sinks=["tensorboard"], start_step=10) as run:
@@ -373,3 +373,28 @@ def test_watch_follows_a_url_to_the_end_of_the_run(url, open_at):
     finally:
         watch.terminate()
     assert watch.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("launcher", "ending", "status", "error"),
+    [
+        ([], "sys.exit(3)", 3, "exit status 3"),
+        (command("run", "--"), "os.kill(os.getpid(), 9)", -9, "SIGKILL"),
+    ],
+    ids=["alone", "launched"],
+)
+def test_a_failure_after_the_last_upload_reaches_the_store(
+    s3, url, tmp_path, launcher, ending, status, error
+):
+    source = f"""if True:
+        import os, sys, stepwatch
+        run = stepwatch.Run(sys.argv[1], sinks=[])
+        run.step(loss=1)
+        run.state_dict()
+        {ending}
+    """
+    words = [*launcher, sys.executable, "-c", source, url.replace("//", "//id:hush@")]
+    done = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path, timeout=120)
+    assert (done.returncode, "hush" in done.stderr) == (status, False), done.stderr
+    found = stepwatch.report(url)
+    assert (found["state"], found["error"], found["steps"]) == ("failed", error, 1)

@@ -112,3 +112,16 @@ def test_calls_in_a_compiled_function_cause_no_recompilation(open_run, compiled_
             train(torch.full((3,), value))
     run.close()
     assert run.last["loss/global"] == 12
+
+
+def test_generated_code_is_not_the_users_line_wherever_it_is_kept(tmp_path, monkeypatch):
+    from torch._inductor.codecache import PyCodeCache
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
+    generated = PyCodeCache.load("import time\ndef call():\n time.sleep(0.03)")
+    assert generated.__file__.startswith(str(tmp_path))
+    with stepwatch.Run(tmp_path / "run", sinks=[], stacks=500) as run:
+        for _ in range(8):
+            generated.call()
+            run.step()
+    assert stepwatch.report(tmp_path / "run")["hot_lines"][0]["file"] == __file__

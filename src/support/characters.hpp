@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace stepwatch::detail::foreign {
+namespace stepwatch::detail {
 
 constexpr bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 constexpr bool is_upper(char byte) { return byte >= 'A' && byte <= 'Z'; }
@@ -13,6 +13,11 @@ constexpr bool is_lower(char byte) { return byte >= 'a' && byte <= 'z'; }
 constexpr bool is_ascii(char byte) { return (byte & 0x80) == 0; }
 /// Every character beyond ASCII counts as a letter.
 constexpr bool is_letter(char byte) { return is_lower(byte) || is_upper(byte) || !is_ascii(byte); }
+constexpr bool is_alphanumeric(char byte) { return is_letter(byte) || is_digit(byte); }
+/// As in "--wandb.api_key".
+constexpr bool is_in_option_name(char byte) {
+  return is_alphanumeric(byte) || byte == '_' || byte == '-' || byte == '.';
+}
 constexpr bool is_blank(char byte) { return byte == ' ' || byte == '\t' || byte == '\0'; }
 constexpr char to_lower(char byte) { return is_upper(byte) ? static_cast<char>(byte + 32) : byte; }
 
@@ -64,4 +69,4 @@ constexpr int small_number(std::string_view digits) {
   return number;
 }
 
-}  // namespace stepwatch::detail::foreign
+}  // namespace stepwatch::detail

@@ -1,4 +1,4 @@
-#include "samplers/control_group.hpp"
+#include "support/control_group.hpp"
 
 #include <fmt/format.h>
 
