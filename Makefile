@@ -92,12 +92,12 @@ build: configure ## build all but the benchmarks, optimised, in build/release
 	@rm -f python/stepwatch/_core*.so
 	cmake --build build/release
 
-setup: NEEDS ?= build compile-tests test lint fuzz
+setup: NEEDS ?= build compile-tests extension test lint fuzz
 setup: ## install what every target needs, and build nothing
 	$(setup) $(NEEDS)
 
 configure:
-	$(setup) build compile-tests test
+	$(setup) build compile-tests extension test
 	$(configure) release -DSTEPWATCH_BUILD_PYTHON=ON -DPython_EXECUTABLE="$$(command -v python)"
 
 bench: build ## run the benchmarks (ONLY=name picks some)

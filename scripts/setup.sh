@@ -2,7 +2,7 @@
 # Installs whatever the named groups need and the machine lacks: Debian's packages where that is
 # permitted, and Python's into $VENV. Run it through make, which sets VENV, PYTHON and APT.
 #
-#   scripts/setup.sh build|compile-tests|test|cuda|lint|fuzz...
+#   scripts/setup.sh build|compile-tests|extension|test|cuda|lint|fuzz...
 set -euo pipefail
 
 libraries=(libfmt-dev nlohmann-json3-dev libprotozero-dev libcli11-dev libjs-dygraphs)
@@ -60,8 +60,11 @@ for group; do
       debian_packages libgtest-dev libgmock-dev libbenchmark-dev libopenmpi-dev openmpi-bin ccache git
       python_packages requirements/cuda-headers.txt
       ;;
-    test)
+    extension)
       has_python_headers || debian_packages python3-dev
+      python_packages requirements/extension.txt
+      ;;
+    test)
       debian_packages chromium chromium-driver
       python_packages requirements/test.txt
       ;;

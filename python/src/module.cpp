@@ -91,6 +91,7 @@ NB_MODULE(_core, module) {
   bind_data(module, run_class);
   leave_methods_uncompiled(run_class);
   leave_methods_uncompiled(module.attr("Phase"));
+  module.def("begin_exit", detail::begin_exit);
   module.def("record_exit_status", [](int status) {
     const Unlocked unlocked;
     detail::record_exit_status(status);

@@ -211,6 +211,13 @@ nb::class_<NativeRun> bind_run(nb::module_& module) {
                return *rank < 0 ? std::nullopt : std::optional(rank->load());
              };
            })
+      .def("_failure_recorder",
+           [](NativeRun& self) -> std::function<void(const std::string&)> {
+             return [watch = self.engine().exit_watch()](const std::string& error) {
+               const Unlocked unlocked;
+               watch->record(error);
+             };
+           })
       .def("_estimate_flops_per_token",
            [](NativeRun& self, double flops) { self.engine().set_flops_per_token(flops, true); })
       .def("_warn",

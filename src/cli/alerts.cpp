@@ -1,6 +1,7 @@
 #include "cli/alerts.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <csignal>
 
@@ -12,11 +13,14 @@ namespace {
 
 bool has_error(const LiveRank& rank) { return !rank.ending.error.empty(); }
 
-// A handler that saves on a signal often exits with 128 and its number, as a shell would.
+// A handler that saves on a signal often exits with 128 and its number, as a shell would. Inside a
+// `with`, only the type of that exit is known.
 bool was_stopped(const LiveRank& rank) {
   const std::string& error = rank.ending.error;
-  return has_error(rank) && (!rank.ending.failed() || error.starts_with("SIG") ||
-                             error == exit_status_error(128 + SIGTERM));
+  const auto is_status_of = [&](int signal) { return error == exit_status_error(128 + signal); };
+  return has_error(rank) &&
+         (!rank.ending.failed() || error.starts_with("SIG") || error == "SystemExit" ||
+          std::ranges::any_of(std::array{SIGINT, SIGTERM, SIGUSR1, SIGUSR2}, is_status_of));
 }
 
 }  // namespace

@@ -175,6 +175,9 @@ JournalEnd find_end(const JournalFile& file) {
     EventReader events(file.path, {});
     events.skip_to(size - std::min(size, length));
     while (const Event* event = events.next()) {
+      end.closed |= event->kind == Event::Kind::close;
+      if (event->kind == Event::Kind::step && end.last_step > 0)
+        end.stride = event->number - event->steps() + 1 - end.last_step;
       if (event->kind == Event::Kind::step || event->kind == Event::Kind::gap)
         end.last_step = std::max(end.last_step, event->number);
       end.unix_ns = std::max(end.unix_ns, start_ns + event->time_ns);

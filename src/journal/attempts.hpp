@@ -53,7 +53,9 @@ std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn&
 /// How far a journal goes.
 struct JournalEnd {
   std::int64_t last_step = 0;  ///< The last that the trainer called, or 0.
+  std::int64_t stride = 1;     ///< From the step before that one. A trainer's own numbers may leap.
   std::int64_t unix_ns = 0;
+  bool closed = false;
 };
 
 /// It reads only the last part of the file.

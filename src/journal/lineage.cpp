@@ -80,6 +80,21 @@ class ParentFinder {
   std::vector<std::optional<std::int64_t>> last_steps_;
 };
 
+// Whether the steps between an attempt's start and its parent's end were once in this run. A first
+// attempt may go on from another run's checkpoint, and a later one from any step that it likes.
+bool was_recorded(std::span<const Attempt> attempts, std::size_t index,
+                  std::optional<std::size_t> parent) {
+  const Attempt& attempt = attempts[index];
+  if (attempt.number > (index == 0 ? 0 : attempts[index - 1].number + 1)) return true;
+  if (!parent) return false;
+  if (attempt.base && attempt.base->train_ns) return true;
+  // A store that lacks a journal's last objects lacks its close too.
+  const JournalFile& file = attempts[*parent].journals.front();
+  if (!is_stored(file.path)) return false;
+  const JournalEnd end = find_end(file);
+  return !end.closed && attempt.from_step - end.last_step >= end.stride;
+}
+
 using Parents = std::vector<std::optional<std::size_t>>;
 
 // Marks the history that ends in `head`.
@@ -146,13 +161,9 @@ void trace_history(std::span<Attempt> attempts) {
     if (attempt.lost_start)
       attempt.from_step =
           std::min(attempt.from_step, parents[i] ? finder.last_step(*parents[i]) : 0);
-    // A first attempt may go on from another run's checkpoint, and one that found no totals from a
-    // step that was never recorded.
     const std::int64_t known_through = parents[i] ? finder.last_step(*parents[i]) : 0;
-    const bool follows_lost_attempt = attempt.number > (i == 0 ? 0 : attempts[i - 1].number + 1);
-    const bool was_recorded = parents[i] && attempt.base && attempt.base->train_ns;
     attempt.first_missing_step.reset();
-    if (known_through < attempt.from_step && (follows_lost_attempt || was_recorded))
+    if (known_through < attempt.from_step && was_recorded(attempts, i, parents[i]))
       attempt.first_missing_step = known_through + 1;
     // One without steps supersedes nothing, but it brings back a checkpoint that is further on.
     const bool goes_further = !attempt.has_steps && parents[i] && head && parents[i] != head &&

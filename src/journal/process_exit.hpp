@@ -9,7 +9,8 @@
 namespace stepwatch::detail {
 
 struct ProcessExit {
-  /// Such as "SIGKILL" or "exit status 1". Empty if it is only known to have gone.
+  /// Such as "SIGKILL", "exit status 1", or the type of what a pool's task raised.
+  /// Empty if it is only known to have gone.
   std::string error{};
   /// The kernel killed some process of its job for lack of memory.
   bool out_of_memory = false;

@@ -58,6 +58,7 @@ class Engine {
   }
   const Producer& state_of_producer() const { return producer_; }
   const Worker& worker() const { return *worker_; }
+  std::shared_ptr<const ExitWatch> exit_watch() const { return parts_.exit_watch; }
   const Warn& warn() const { return warn_; }
   std::vector<stepwatch::Finding> findings() const;
 

@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "support/errors.hpp"
@@ -17,6 +19,12 @@ struct ExitWatch::Watched {
   std::filesystem::path journal{};
   int rank = 0;
   bool closed = false;
+
+  void record(const std::string& error) const {
+    if (std::error_code unknown; !std::filesystem::exists(journal, unknown)) return;
+    write_process_exit(journal, {error});
+    if (upload) upload->run(rank);
+  }
 };
 
 namespace {
@@ -24,6 +32,27 @@ namespace {
 struct WatchedRuns {
   std::mutex mutex;  // Also for their members.
   std::vector<std::shared_ptr<ExitWatch::Watched>> runs;
+  std::filesystem::path failed_in;  // The folder of the last journal that ended in an error.
+  bool exiting = false;
+
+  // In a forked child.
+  void forget() {
+    runs.clear();
+    failed_in.clear();
+    exiting = false;
+  }
+
+  std::vector<ExitWatch::Watched> take_failed() {
+    const std::lock_guard lock(mutex);
+    const bool any_open = std::ranges::any_of(runs, [](const auto& run) { return !run->closed; });
+    std::vector<ExitWatch::Watched> failed;
+    for (const auto& run : std::exchange(runs, {})) {
+      const bool is_explained =
+          any_open || (!failed_in.empty() && failed_in != run->journal.parent_path());
+      if (!run->closed || !is_explained) failed.push_back(*run);
+    }
+    return failed;
+  }
 };
 
 // Only glibc tells a handler the status.
@@ -42,7 +71,7 @@ WatchedRuns& watched_runs() {
     auto* const made = new WatchedRuns;
     pthread_atfork([] { watched_runs().mutex.lock(); }, [] { watched_runs().mutex.unlock(); },
                    [] {
-                     watched_runs().runs.clear();
+                     watched_runs().forget();
                      watched_runs().mutex.unlock();
                    });
     call_at_exit();
@@ -69,25 +98,32 @@ void ExitWatch::set_journal(std::filesystem::path path, int rank) {
 }
 
 void ExitWatch::close(bool has_error) {
+  WatchedRuns& all = watched_runs();
+  const std::lock_guard lock(all.mutex);
+  watched_->closed = !all.exiting;
+  if (!has_error) return;
+  std::erase(all.runs, watched_);
+  failure_of([&] { all.failed_in = watched_->journal.parent_path(); });
+}
+
+void ExitWatch::record(const std::string& error) const {
+  std::unique_lock lock(watched_runs().mutex);
+  const Watched run = *watched_;
+  lock.unlock();
+  run.record(error);
+}
+
+void begin_exit() {
   const std::lock_guard lock(watched_runs().mutex);
-  watched_->closed = true;
-  if (has_error) std::erase(watched_runs().runs, watched_);
+  watched_runs().exiting = true;
 }
 
 void record_exit_status(int status) noexcept {
   constexpr int low_byte = 0xff;  // All that the parent gets.
   if ((status & low_byte) == 0) return;
   const auto failure = failure_of([status] {
-    std::vector<ExitWatch::Watched> runs;
-    {
-      const std::lock_guard lock(watched_runs().mutex);
-      for (const auto& run : std::exchange(watched_runs().runs, {})) runs.push_back(*run);
-    }
-    for (const ExitWatch::Watched& run : runs) {
-      if (std::error_code unknown; !std::filesystem::exists(run.journal, unknown)) continue;
-      write_process_exit(run.journal, {exit_status_error(status & low_byte)});
-      if (run.upload) run.upload->run(run.rank);
-    }
+    for (const ExitWatch::Watched& run : watched_runs().take_failed())
+      run.record(exit_status_error(status & low_byte));
   });
   if (failure) failure_of([&] { print_warning("the exit status is not recorded: " + *failure); });
 }

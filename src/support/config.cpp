@@ -37,12 +37,15 @@ class ConfigMasker final : public nlohmann::json_sax<nlohmann::json> {
       open_.back().words.push_back(std::move(text));
       return true;
     }
+    if (at_name_ && secrecy_of(text) == Secrecy::always) open_.back().of_name = Secrecy::always;
     return put_text(
         text, is_secret(open_.back().of_value, text) ? std::string(secret_mask) : masked(text));
   }
 
   bool key(std::string& name) override {
-    open_.back().of_value = std::max(open_.back().of_all, secrecy_of(name));
+    Container& object = open_.back();
+    object.of_value = std::max(object.of_all, name == "value" ? object.of_name : secrecy_of(name));
+    at_name_ = name == "name";
     put_text(name, masked(name));
     result_.json += ':';
     return true;
@@ -62,6 +65,8 @@ class ConfigMasker final : public nlohmann::json_sax<nlohmann::json> {
     bool is_list;
     Secrecy of_all;    // Of every value inside it.
     Secrecy of_value;  // Of the value that comes next.
+    // For its "value", as in {"token": {"value": ...}} or {"name": "HF_TOKEN", "value": ...}.
+    Secrecy of_name;
     // A list's latest texts in a row. They may be the words of a command.
     std::vector<std::string> words{};
   };
@@ -78,7 +83,7 @@ class ConfigMasker final : public nlohmann::json_sax<nlohmann::json> {
       // An object named "token" holds a model's settings, and one named "credentials" does not.
       if (is_list || open_.back().of_value == Secrecy::always) secrecy = open_.back().of_value;
     }
-    open_.push_back({is_list, secrecy, secrecy});
+    open_.push_back({is_list, secrecy, secrecy, open_.empty() ? secrecy : open_.back().of_value});
     return true;
   }
 
@@ -125,6 +130,7 @@ class ConfigMasker final : public nlohmann::json_sax<nlohmann::json> {
 
   MaskedConfig result_;
   std::vector<Container> open_;
+  bool at_name_ = false;  // The last key was "name".
 };
 
 void add_config_values(std::map<std::string, std::string>& values, const std::string& prefix,

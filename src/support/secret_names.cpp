@@ -13,20 +13,23 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr std::string_view secret_words =
-    "apikey apikeys apitoken accesskey accesstoken authkey authorization authtoken bearer cookie "
-    "cookies credential credentials creds hftoken jwt netrc passcode passphrase passwd password "
-    "passwords pgpassword privatekey pw pwd secret secretkey secrets webhook webhooks";
-// Beside "token" or "key", these say whose it is or what it opens.
+    "authorization bearer cookie cookies cred credential credentials creds jwt netrc passcode "
+    "passphrase passwd password passwords pw pwd secret secrets webhook webhooks";
+// Beside "token", "key" or "pass", these say whose it is or what it opens.
 constexpr std::string_view issuer_words =
     "access account admin anthropic api app auth aws azure bot client comet consumer databricks "
-    "deploy discord encryption face gcp gcs gh git github gitlab hf hub huggingface license master "
+    "db deploy discord encryption face gcp gcs gh git github gitlab hf hub huggingface license "
+    "master "
     "minio mlflow neptune ngc oauth openai private refresh s3 sas security service session signing "
-    "slack ssh subscription telegram wandb";
+    "secret slack smtp ssh subscription telegram wandb";
 // Before "token" or "pass", these make it a part of a model.
 constexpr std::string_view model_words =
-    "additional answer assistant audio backward begin blank bos class cls continuation delimiter "
-    "dist end eod eoi eos eot eow first forward image img instance last mask max min modifier new "
+    "additional answer assistant audio backward bad begin blank bos class cls continuation "
+    "delimiter "
+    "dist end eod eoi eos eot eow first forward good image img initializer instance last mask max "
+    "min modifier new "
     "next num oov pad padding per placeholder prefix reg register sep separator single sos special "
+    "split "
     "start stop suffix think two unk unknown video vision";
 
 // In lower case, and without numbers: "--AWSAccessKey_2" gives aws, access and key.
@@ -46,17 +49,28 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
-// Such as "val/loss" or "top1_acc": what a person types, and no generator gives.
+// Some names are run together, as "PGPASSWORD" and "apikey" are.
+bool is_secret_word(std::string_view word) {
+  const auto is_issuers = [word](std::string_view kind) {
+    return word.ends_with(kind) &&
+           is_one_of(word.substr(0, word.size() - kind.size()), issuer_words);
+  };
+  return is_one_of(word, secret_words) || word.ends_with("password") || word.ends_with("apikey") ||
+         std::ranges::any_of(std::array{"key", "keys", "token", "secret", "pass"}, is_issuers);
+}
+
+// Such as "val/mAP" or "top1_acc": what a person types, and no generator gives.
 bool is_plain_words(std::string_view value) {
   constexpr std::size_t longest_word = 14;
-  constexpr std::size_t most_digits = 2;
+  constexpr std::ptrdiff_t most_digits = 2;
   while (!value.empty()) {
-    const auto letters = take_while(value, is_lower);
-    if (letters.size() > longest_word || take_while(value, is_digit).size() > most_digits)
+    std::string_view word = take_while(value, is_alphanumeric);
+    if (word.size() > longest_word || std::ranges::count_if(word, is_digit) > most_digits)
       return false;
-    if (value.empty()) break;
-    if (std::string_view("_/.-@ ").find(value[0]) == std::string_view::npos) return false;
-    value.remove_prefix(1);
+    take_while(word, is_letter);
+    take_while(word, is_digit);
+    if (std::ranges::any_of(word, is_digit)) return false;  // It has two numbers.
+    take_while(value, [](char byte) { return !is_alphanumeric(byte); });
   }
   return true;
 }
@@ -70,7 +84,8 @@ bool is_small(std::string_view value) {
   const char* const end = value.data() + value.size();
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the end.
   const bool is_number = std::from_chars(value.data(), end, number).ptr == end;
-  return is_special_token || (is_number && value.size() <= longest_number);
+  return is_special_token || std::ranges::none_of(value, is_alphanumeric) ||
+         (is_number && value.size() <= longest_number);
 }
 
 struct TokenPrefix {
@@ -92,17 +107,17 @@ constexpr auto token_prefixes = std::to_array<TokenPrefix>(
 Secrecy secrecy_of(std::string_view name) {
   const std::vector<std::string> words = words_of(name);
   for (std::size_t i = 0; i < words.size(); ++i) {
-    if (is_one_of(words[i], secret_words)) return Secrecy::always;
+    if (is_secret_word(words[i])) return Secrecy::always;
     const bool follows_issuer = i > 0 && is_one_of(words[i - 1], issuer_words);
     const bool is_last = i + 1 == words.size();
     // "aws_access_key_id" and "token_wandb", but not "hf_token_classifier" or "token_access_rate".
-    if (follows_issuer && is_one_of(words[i], "key keys token tokens pat") &&
+    if (follows_issuer && is_one_of(words[i], "key keys token tokens pat pass") &&
         (is_last || !is_one_of(words[i + 1], "classifier classification count dim file path")))
       return Secrecy::always;
     if (is_one_of(words[i], "key token") && i + 2 == words.size() &&
         is_one_of(words[i + 1], issuer_words))
       return Secrecy::always;
-    if (is_one_of(words[i], "hook") && i > 0 && (follows_issuer || words[i - 1] == "web"))
+    if (words[i] == "hook" && i > 0 && (follows_issuer || words[i - 1] == "web"))
       return Secrecy::always;
   }
   if (words.empty()) return Secrecy::none;
@@ -111,15 +126,23 @@ Secrecy secrecy_of(std::string_view name) {
   if (last == "auth") return Secrecy::always;
   if (is_one_of(last, "token pass pat sas"))
     return is_of_model ? Secrecy::none : Secrecy::unless_small;
-  if (last == "key" && words.size() == 1) return Secrecy::unless_small;
-  return is_one_of(last, "key sig signature") ? Secrecy::unless_words : Secrecy::none;
+  if (last == "key" && (words.size() == 1 || name.ends_with(".key"))) return Secrecy::unless_small;
+  if (is_one_of(last, "u user")) return Secrecy::if_pair;
+  return is_one_of(last, "key sig signature login") ? Secrecy::unless_words : Secrecy::none;
 }
 
 bool is_secret(Secrecy secrecy, std::string_view value) {
   if (secrecy == Secrecy::none || value.empty() || is_one_of(value, "true false none null"))
     return false;
   if (secrecy == Secrecy::always) return true;
+  if (secrecy == Secrecy::if_pair) return value.find(':') != value.npos;
   return !is_small(value) && (secrecy == Secrecy::unless_small || !is_plain_words(value));
+}
+
+bool names_a_secret_parameter(std::string_view name) {
+  const std::string lower = lower_case(name);
+  return secrecy_of(name) > Secrecy::if_pair || lower == "code" || lower.ends_with("key") ||
+         lower.ends_with("token");
 }
 
 bool names_a_webhook(std::string_view name) {

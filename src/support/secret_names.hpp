@@ -10,7 +10,8 @@ namespace stepwatch::detail {
 /// the value has a say. A truth value, an empty text and "none" never are.
 enum class Secrecy : std::uint8_t {
   none,          ///< tokenizer, max_tokens, pad_token, key_dim
-  unless_words,  ///< sort_key=val/loss is no secret, and acme_key=9fK2x is one
+  if_pair,       ///< user=ada is no secret, and user=ada:hunter2 is one
+  unless_words,  ///< sort_key=val/mAP is no secret, and acme_key=9fK2x is one
   unless_small,  ///< nor is a short number, or a special token such as <image> or [MASK]
   always,        ///< password, hf_token, apiKey, slack_webhook
 };
@@ -19,6 +20,10 @@ enum class Secrecy : std::uint8_t {
 Secrecy secrecy_of(std::string_view name);
 
 bool is_secret(Secrecy secrecy, std::string_view value);
+
+/// Whether a URL's parameter of this name may be a credential. Such names are short and run
+/// together.
+bool names_a_secret_parameter(std::string_view name);
 
 /// Whether a part of a URL says that the rest of the path is a credential, as "hooks" does.
 bool names_a_webhook(std::string_view name);

@@ -109,16 +109,20 @@ class PairMasker {
     } else if (place_ == Place::outside_url) {
       after_name_in_text(name);
     } else if (skip("=") || skip("%3D") || skip("%3d")) {
-      const Secrecy secrecy = secrecy_of(name);
+      const bool is_parameter = place_ == Place::query && names_a_secret_parameter(name);
+      const Secrecy secrecy = is_parameter ? Secrecy::always : secrecy_of(name);
       if (secrecy == Secrecy::none) return;
       if (text_.substr(at_).starts_with('{')) return mask_value(secrecy, "");
-      if (place_ == Place::query) return mask_if_secret(Secrecy::always, next_of("&;#'", url_end_));
       // A secret in base 64 may hold a "/", but a folder such as "key=1" ends at one.
       mask_if_secret(secrecy, next_of(secrecy == Secrecy::always ? "&;#'" : "/?&;#'", url_end_));
     } else if (place_ == Place::web_path && names_a_webhook(name)) {
       at_ = next_of("/?#", url_end_);
       if (skip("/") && at_ < url_end_) mask_until(url_end_);
-    } else if (place_ == Place::web_path && skip("/") && secrecy_of(name) != Secrecy::none) {
+    } else if (skip("%3A")) {
+      // The password of a URL inside this one.
+      const std::size_t end = next_of("%&/", url_end_);
+      if (end > at_ && text_.substr(end).starts_with("%40")) mask_until(end);
+    } else if (place_ != Place::query && skip("/") && secrecy_of(name) >= Secrecy::unless_small) {
       mask_if_secret(Secrecy::unless_words, next_of("/?#'", url_end_));
     }
   }
@@ -126,7 +130,9 @@ class PairMasker {
   void after_name_in_text(std::string_view name) {
     const std::size_t name_end = at_;
     const Secrecy secrecy = secrecy_of(name);
-    if (secrecy == Secrecy::none) return mask_password_before_host();
+    if (secrecy <= Secrecy::if_pair && text_.substr(at_).starts_with(':'))
+      return mask_password_before_host();
+    if (secrecy == Secrecy::none) return;
     const bool was_quoted = skip("\\\"") || skip("\"") || skip("'");
     skip_spaces();
     if (skip("=")) {
@@ -136,7 +142,7 @@ class PairMasker {
       // A header's value may have several words, as in "Authorization: Basic abc".
       skip_spaces();
       mask_value(secrecy, secrecy == Secrecy::always ? "\n\"',}" : " \t\n\"';&");
-    } else if (name.starts_with('-') || name == "Bearer") {
+    } else if (name.starts_with('-') || name == "Bearer" || name == "login") {
       // In a list of words, a comma follows the flag's closing quote.
       if (was_quoted && skip(",")) skip_spaces();
       if (at_ > name_end && !text_.substr(at_).starts_with("--")) mask_value(secrecy, " \t\n\"';&");
@@ -147,7 +153,7 @@ class PairMasker {
 
   // As in "user:password@host", with no scheme. An image's "name:tag@sha256:..." has none.
   void mask_password_before_host() {
-    if (!skip(":")) return;
+    skip(":");
     const std::size_t end = next_of(" \t\n\"':/@");
     const std::string_view after = text_.substr(end);
     if (end > at_ && after.starts_with('@') && !after.starts_with("@sha256:")) mask_until(end);
@@ -169,6 +175,10 @@ class PairMasker {
       if (!text_.substr(at_).starts_with(pair[0])) continue;
       return mask_before(std::min(text_.find(pair[1], at_), text_.size()) + 1);
     }
+    // An object's text, such as SecretStr('abc').
+    std::string_view rest = text_.substr(at_);
+    take_while(rest, is_in_option_name);
+    if (rest.starts_with('(')) return mask_before(next_of(")") + 1);
     std::size_t end = next_of(ends);
     while (end > at_ && std::string_view(",)}]").find(text_[end - 1]) != nowhere) --end;
     mask_before(end);
@@ -224,8 +234,11 @@ std::vector<std::string> masked_command(std::vector<std::string> words) {
       if (!takes_several) awaited = Secrecy::none;
       continue;
     }
-    // Some parsers take a name with no dashes, as in "WANDB.API_KEY VALUE".
     awaited = std::ranges::all_of(word, is_in_option_name) ? secrecy_of(word) : Secrecy::none;
+    // Some parsers take a name with no dashes, as in "WANDB.API_KEY VALUE". But a list of modules
+    // may be "query key value".
+    if (!word.starts_with('-') && awaited != Secrecy::always && word != "login")
+      awaited = Secrecy::none;
     takes_several = word.ends_with('s');
     word = masked_word(word);
   }

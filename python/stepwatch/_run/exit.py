@@ -7,9 +7,9 @@ import sys
 import threading
 import weakref
 from types import FrameType
-from typing import Any, Protocol
+from typing import Protocol
 
-from .._core import record_exit_status
+from .._core import begin_exit, record_exit_status
 
 
 class Closable(Protocol):
@@ -22,19 +22,12 @@ class Closable(Protocol):
 
 _MARK = "_stepwatch_mark"
 _CHILDS_MAIN = ("multiprocessing.process", "_bootstrap")
-# A pool's worker wraps a task's exception in one of these, sends it home, and lives on.
-_TASK_ERRORS = {
-    "multiprocessing.pool": "ExceptionWithTraceback",
-    "concurrent.futures.process": "_ExceptionWithTraceback",
-    "joblib.externals.loky.process_executor": "_ExceptionWithTraceback",
-}
 _open_runs: weakref.WeakSet[Closable] = weakref.WeakSet()
 
 
 def close_at_exit(run: Closable) -> None:
     _open_runs.add(run)
     _watch_threads()
-    _watch_tasks()
     atexit.unregister(_close_all)
     atexit.register(_close_all)
     # These hooks run last in, first out, and before any of atexit's: so before W&B and thread
@@ -45,6 +38,12 @@ def close_at_exit(run: Closable) -> None:
 
 def has_open_run() -> bool:
     return any(not run._closing for run in _open_runs)
+
+
+def is_failure(error: BaseException) -> bool:
+    if type(error) is SystemExit:
+        return error.code not in (None, 0)
+    return not isinstance(error, GeneratorExit | StopIteration)
 
 
 class OlderErrors:
@@ -78,41 +77,18 @@ def _uncaught() -> BaseException | None:
     return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
 
 
-def _note_escape(error: BaseException | None) -> None:
-    if error is not None and not (type(error) is SystemExit and error.code in (None, 0)):
-        for run in list(_open_runs):
-            run._note_escape(error)
-
-
 @functools.cache
 def _watch_threads() -> None:
     """An exception that ends a thread leaves no trace in the process's status."""
     earlier = threading.excepthook
 
     def excepthook(details: threading.ExceptHookArgs) -> object:
-        _note_escape(details.exc_value)
+        if details.exc_value is not None and is_failure(details.exc_value):
+            for run in list(_open_runs):
+                run._note_escape(details.exc_value)
         return earlier(details)
 
     threading.excepthook = excepthook
-
-
-def _watch_tasks() -> None:
-    processes = sys.modules.get("multiprocessing.process")
-    if processes and processes.parent_process():
-        for module, name in _TASK_ERRORS.items():
-            if wrapper := getattr(sys.modules.get(module), name, None):
-                _watch_wrapper(wrapper)
-
-
-@functools.cache
-def _watch_wrapper(wrapper: Any) -> None:
-    earlier = wrapper.__init__
-
-    def init(self: object, error: BaseException, *rest: Any, **options: Any) -> None:
-        _note_escape(error)
-        earlier(self, error, *rest, **options)
-
-    wrapper.__init__ = init
 
 
 def _status_of_child() -> int:
@@ -130,6 +106,7 @@ def _exiting() -> bool:
 
 def _close_finished() -> None:
     """Closes the runs that no other thread can still be training with."""
+    begin_exit()
     main = threading.main_thread()
     others = [t for t in threading.enumerate() if t is not main and not t.daemon]
     # Being the last one registered, it runs first once those threads have ended.

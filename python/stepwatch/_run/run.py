@@ -15,7 +15,8 @@ from .._storage import is_url
 from .._values.adapter import Adapter
 from .._warnings import check_handler, never_raising, weakly
 from .config import library_versions, plain_config
-from .exit import OlderErrors, close_at_exit
+from .exit import OlderErrors, close_at_exit, is_failure
+from .tasks import fail_with_task
 
 if TYPE_CHECKING:
     from .._storage.spool import Spool
@@ -66,7 +67,7 @@ class Run(_core.Run):
 
     _spool: "Spool | None" = None
     _opened = _closing = False
-    # The type of an exception that has ended the training thread or task, and the step then.
+    # The type of an exception that has ended the training thread, and the step then.
     _escaped: tuple[str, int] | None = None
     # Under `stepwatch run`, these are told of each run, and then of its directory and spool.
     _before_open: Callable[["Run"], None] = staticmethod(lambda _: None)
@@ -181,6 +182,7 @@ class Run(_core.Run):
         if spool:
             spool.begin(self._settled_rank())
         close_at_exit(self)
+        fail_with_task(self)
         if place.warning:
             self._warn(place.warning)
         self._adapter.look_around()
@@ -200,16 +202,13 @@ class Run(_core.Run):
 
     def _end(self, error: BaseException | None) -> None:
         """Only the error's type and frames are kept: its message could hold anything."""
-        clean = isinstance(error, GeneratorExit | StopIteration)
-        if type(error) is SystemExit:
-            clean = error.code in (None, 0)
         # Another thread's call must not end the upload before the first has written the end.
         if self._closing:
             return
         self._closing = True
         began = time.monotonic()
         try:
-            if error is not None and not clean:
+            if error is not None and is_failure(error):
                 self._close(type(error).__name__, error.__traceback__)
             elif self._escaped and self._escaped[1] == self.steps:
                 self._close(self._escaped[0], None)
@@ -250,7 +249,7 @@ class Run(_core.Run):
         self._end(error)
 
     def _note_escape(self, error: BaseException) -> None:
-        """It has ended this thread or its task. That ends the run unless another step follows."""
+        """It has ended this thread. That ends the run unless another step follows."""
         if (self._trainer() or self._opener) is threading.current_thread():
             self._escaped = type(error).__name__, self.steps
 

@@ -56,6 +56,14 @@ TEST(Masked, HidesASecretInAnyPartOfAText) {
                            R"({\"token\": \"|abc|\"})",
                            "Hub(token='|abc|', name='a')",
                            "Hub(n=1, token=|abc|)",
+                           "Hub(api_key=|SecretStr('abc')|, n=1)",
+                           "pipe:curl -u |me:abc| h",
+                           "wandb login |0123abcd4567| && go",
+                           "https://h/x?rlkey=|abc|",
+                           "https://h/x?code=|abc|",
+                           "https://h/x?next=ftp%3A%2F%2Fme%3A|abc|%40h",
+                           "s3://b/token/|Ab12Cd34|",
+                           "user:|abc|@db",
                            "['--api-key', '|abc|']",
                            "{'credentials': |{'user': 'u'}|}"}) {
     const std::size_t first = text.find('|');
@@ -87,9 +95,11 @@ TEST(Masked, LeavesOtherTextAlone) {
 
 // Every usual way to give an option its value.
 std::vector<Words> spellings(const std::string& name, const std::string& value) {
-  return {
-      {"--" + name, value},        {"-" + name, value},          {name, value},
-      {"--" + name + "=" + value}, {"+a." + name + "=" + value}, {"--set=" + name + "=" + value}};
+  return {{"--" + name, value},
+          {"-" + name, value},
+          {"--" + name + "=" + value},
+          {"+a." + name + "=" + value},
+          {"--set=" + name + "=" + value}};
 }
 
 TEST(MaskedCommand, KnowsASecretByTheWordsOfItsName) {
@@ -109,6 +119,7 @@ TEST(MaskedCommand, KnowsASecretByTheWordsOfItsName) {
                            "password",
                            "db-pass",
                            "PGPASSWORD",
+                           "wandbkey",
                            "client_secret",
                            "slack_webhook",
                            "webhookUrl",
@@ -120,6 +131,7 @@ TEST(MaskedCommand, KnowsASecretByTheWordsOfItsName) {
     for (std::size_t i = 0; const Words& words : spellings(name, "plain; words"))
       EXPECT_EQ(masked_command(words), shown[i++]);
   }
+  EXPECT_EQ(masked_command({"WANDB.API_KEY", "a"}), Words({"WANDB.API_KEY", "***"}));
   EXPECT_EQ(masked_command({"--acme_key", "9fK2x"}), Words({"--acme_key", "***"}));
   EXPECT_EQ(masked_command({"--api-keys", "a", "b", "--lr", "1"}),
             Words({"--api-keys", "***", "***", "--lr", "1"}));
@@ -136,6 +148,11 @@ TEST(MaskedCommand, LeavesAModelsOptionsReadable) {
                                     {"flops_per_token", "4200000000"},
                                     {"metric_key", "val/top1_acc"},
                                     {"author", "Ada"},
+                                    {"model_key", "ViT-B/32"},
+                                    {"response_key", "### Response:"},
+                                    {"step_token", "+"},
+                                    {"user", "ada"},
+                                    {"monkey", "Ab12Cd34"},
                                     {"num_key_value_heads", "8"},
                                     {"use_auth_token", "True"},
                                     {"hub_token", "None"},
@@ -144,6 +161,7 @@ TEST(MaskedCommand, LeavesAModelsOptionsReadable) {
                                     {"bypass", "all"}}) {
     for (const Words& words : spellings(name, value)) EXPECT_EQ(masked_command(words), words);
   }
+  EXPECT_EQ(masked_command({"--modules", "query", "key", "value"}).back(), "value");
   EXPECT_EQ(masked_command({"--use-auth-token", "--lr", "1"})[1], "--lr");
 }
 
@@ -160,6 +178,14 @@ TEST(MaskedConfig, MasksAtAnyDepthAndKeepsTheOrder) {
             R"("out":"s3://h?sig=***","token":{"kind":"bpe"},"hub_token":null,)"
             R"("label2id":{"token":5,"key":123456789}})");
   EXPECT_FALSE(masked_config(shown.json).had_secret);
+}
+
+TEST(MaskedConfig, FindsAValueThatStandsApartFromItsName) {
+  EXPECT_EQ(masked_config(R"({"env":[{"name":"HF_TOKEN","value":"a"},{"name":"N","value":"b"}],)"
+                          R"("token":{"value":"c"},"modules":["query","key","value"]})")
+                .json,
+            R"({"env":[{"name":"HF_TOKEN","value":"***"},{"name":"N","value":"b"}],)"
+            R"("token":{"value":"***"},"modules":["query","key","value"]})");
 }
 
 TEST(MaskedConfig, RefusesWhatIsNoObject) {

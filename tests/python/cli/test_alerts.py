@@ -64,7 +64,9 @@ def test_it_outlasts_a_logout_and_its_output(attempt, watch):
     assert (watcher.process.wait(60), watcher.told()) == (0, ["died"])
 
 
-@pytest.mark.parametrize(("total_steps", "error"), [(100, None), (None, KeyboardInterrupt())])
+@pytest.mark.parametrize(
+    ("total_steps", "error"), [(100, None), (None, KeyboardInterrupt()), (None, SystemExit(143))]
+)
 def test_it_waits_for_a_preempted_run_to_be_resumed(attempt, watch, total_steps, error):
     run = attempt(total_steps=total_steps)
     watcher = watch()
@@ -73,7 +75,8 @@ def test_it_waits_for_a_preempted_run_to_be_resumed(attempt, watch, total_steps,
     with pytest.raises(KeyError), attempt(start_step=1) as run:
         run.step(loss=float("nan"))
         raise KeyError
-    assert (watcher.process.wait(60), sorted(watcher.told())) == (0, ["died", "nonfinite"])
+    deaths = ["died"] * (1 + isinstance(error, SystemExit))
+    assert (watcher.process.wait(60), sorted(watcher.told())) == (0, [*deaths, "nonfinite"])
 
 
 def test_it_tells_of_a_process_that_fails_after_its_run_has_closed(watch, tmp_path):

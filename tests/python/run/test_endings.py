@@ -56,24 +56,41 @@ def endings(*directories):
     return [(found["state"], found.get("error")) for found in map(stepwatch.report, directories)]
 
 
-def test_the_status_is_only_the_last_trials(script, tmp_path):
-    source = """
-        import sys, stepwatch
-        whole = stepwatch.Run("whole", sinks=[])
-        for trial in "ab":
-            with stepwatch.Run(trial, sinks=[]) as run:
-                run.step()
-        sys.exit(1)
+@pytest.mark.parametrize(
+    ("bad", "body", "errors"),
+    [
+        ("b", "run = Run(name); work(name)", [None, "exit status 1"]),
+        ("a", "run = Run(name); work(name)", ["exit status 1", None]),
+        ("a", "with Run(name): work(name)", ["KeyError", None]),
+        ("b", "Run(name).close(); work(name)", [None, "exit status 1"]),
+    ],
+)
+def test_a_sweeps_status_goes_to_the_trial_that_failed(script, tmp_path, bad, body, errors):
+    """As Hydra's does, it keeps a trial's exception, and goes on to the next trial."""
+    source = f"""
+        from stepwatch import Run
+
+        def work(name):
+            if name == {bad!r}:
+                raise KeyError
+
+        def trial(name):
+            {body}
+
+        for name in "ab":
+            try:
+                trial(name)
+            except KeyError as error:
+                kept = error
+        exit(1)
     """
     script(source, status=1)
-    failed = ("failed", "exit status 1")
-    found = endings(*(tmp_path / name for name in ("a", "b", "whole")))
-    assert found == [("finished", None), failed, failed]
+    assert [error for _, error in endings(tmp_path / "a", tmp_path / "b")] == errors
 
 
 TRAINER = """
 import multiprocessing, sys, threading, stepwatch
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 def finish(job):
     job.start()
@@ -82,6 +99,11 @@ def finish(job):
 def train(name):
     run = stepwatch.Run(name, sinks=[])
     run.step()
+    if name == "bad":
+        raise KeyError
+
+def train_and_save(name):
+    stepwatch.Run(name, sinks=[]).close()
     if name == "bad":
         raise KeyError
 
@@ -105,6 +127,12 @@ if __name__ == "__main__":
             "KeyError",
         ),
         ("spawn", "with ProcessPoolExecutor(1, context) as p: p.submit(train, name)", "KeyError"),
+        (
+            "fork",
+            "with context.Pool(1) as p: p.apply_async(train_and_save, [name]).wait()",
+            "KeyError",
+        ),
+        ("fork", "with ThreadPoolExecutor(1) as p: p.submit(train, name)", "KeyError"),
     ],
 )
 def test_a_child_a_thread_or_a_task_that_fails_is_not_finished(
@@ -112,6 +140,12 @@ def test_a_child_a_thread_or_a_task_that_fails_is_not_finished(
 ):
     script(TRAINER + " " * 8 + start, method)
     assert endings(tmp_path / "bad", tmp_path / "good") == [("failed", error), ("finished", None)]
+
+
+def test_a_task_that_fails_before_it_opens_a_run_leaves_the_last_one_finished(script, tmp_path):
+    start = "with context.Pool(1) as p: p.apply(train, ['good']); p.apply_async(int, 'x').wait()"
+    script(TRAINER + " " * 8 + start, "fork")
+    assert endings(tmp_path / "good") == [("finished", None)]
 
 
 def test_a_run_that_another_thread_takes_over_can_still_finish(script, tmp_path):

@@ -10,11 +10,14 @@ import pytest
 from helpers.command_line import command
 
 import stepwatch
+from stepwatch._storage import spool
 
 
 @pytest.fixture
-def record(tmp_path):
-    """Records an attempt on a machine of its own, with an upload after each 100 steps."""
+def record(tmp_path, monkeypatch):
+    """Records an attempt on a machine of its own, with one object for each 100 steps."""
+    monkeypatch.setattr(stepwatch._core, "objects_to_merge", lambda *_: 0)
+    monkeypatch.setattr(spool, "upload_period_s", lambda _: 3600)
 
     def record_(start, end, name="run"):
         clock = stepwatch._core.ScriptedClock()
@@ -23,6 +26,7 @@ def record(tmp_path):
         with stepwatch.Run(
             url, spool_dir=tmp_path / f"{start}", start_step=start, **options
         ) as run:
+            run.flush()
             while run.steps < end:
                 clock.advance(1)
                 run.step(loss=2.0, tokens=1)
@@ -78,6 +82,18 @@ def test_an_attempt_that_is_gone_is_warned_of(record):
         path.unlink()
     warning = "attempt 1 goes on from step 200, but steps 1 to 200 are in no journal here"
     assert read(store) == (list(range(210, 301, 10)), [f"{warning}; the rest was read"])
+
+
+@pytest.mark.parametrize(("first_step", "lost_objects", "warnings"), [(301, 3, 1), (401, 0, 0)])
+def test_lost_steps_before_a_resume_by_step_numbers_are_warned_of(
+    record, tmp_path, first_step, lost_objects, warnings
+):
+    store = record(0, 300)
+    with stepwatch.Run(store.as_uri(), spool_dir=tmp_path / "b", sinks=[], on_warning=len) as run:
+        run.step(step=first_step, loss=2.0)
+    for path in objects_of(store, 0)[::-1][:lost_objects]:
+        path.unlink()
+    assert ["steps 101 to 300 are in no" in each for each in read(store)[1]] == [True] * warnings
 
 
 def test_a_run_that_goes_on_from_anothers_checkpoint_lacks_nothing(record):

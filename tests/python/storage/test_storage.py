@@ -398,3 +398,20 @@ def test_a_failure_after_the_last_upload_reaches_the_store(
     assert (done.returncode, "hush" in done.stderr) == (status, False), done.stderr
     found = stepwatch.report(url)
     assert (found["state"], found["error"], found["steps"]) == ("failed", error, 1)
+
+
+def test_a_task_that_fails_is_stored_before_its_pool_kills_it(url, script):
+    source = """
+        import multiprocessing, sys, stepwatch
+
+        def train():
+            run = stepwatch.Run(sys.argv[1], sinks=[])
+            run.step(loss=1)
+            raise KeyError
+
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply(train)
+    """
+    script(source, url, status=1)
+    found = stepwatch.report(url)
+    assert (found["state"], found["error"], found["steps"]) == ("failed", "KeyError", 1)
