@@ -134,7 +134,9 @@ Secrecy secrecy_of(std::string_view name) {
 bool is_secret(Secrecy secrecy, std::string_view value) {
   if (secrecy == Secrecy::none || value.empty() || is_one_of(value, "true false none null"))
     return false;
-  if (secrecy == Secrecy::always) return true;
+  // No setting is this long, and a text of many pairs would else be read once for each of them.
+  constexpr std::size_t longest_setting = 256;
+  if (secrecy == Secrecy::always || value.size() > longest_setting) return true;
   if (secrecy == Secrecy::if_pair) return value.find(':') != value.npos;
   return !is_small(value) && (secrecy == Secrecy::unless_small || !is_plain_words(value));
 }
