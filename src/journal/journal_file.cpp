@@ -37,6 +37,8 @@ Objects objects_of(const fs::path& journal) {
   return objects;
 }
 
+std::uint64_t end_of(const Objects& objects) { return objects.empty() ? 0 : objects.back().end; }
+
 class StoredJournal {
  public:
   explicit StoredJournal(fs::path path) : path_(std::move(path)) {}
@@ -55,7 +57,7 @@ class StoredJournal {
   }
 
  private:
-  std::uint64_t size() const { return objects_.empty() ? 0 : objects_.back().end; }
+  std::uint64_t size() const { return end_of(objects_); }
 
   std::size_t read_listed(std::uint64_t offset, std::span<char> buffer) const {
     if (offset >= size()) return 0;
@@ -105,9 +107,7 @@ ByteSource journal_source(const fs::path& journal) {
 }
 
 std::uint64_t journal_size(const fs::path& journal) {
-  if (!is_stored(journal)) return fs::file_size(journal);
-  const Objects objects = objects_of(journal);
-  return objects.empty() ? 0 : objects.back().end;
+  return is_stored(journal) ? end_of(objects_of(journal)) : fs::file_size(journal);
 }
 
 double journal_written_unix_s(const fs::path& journal) {

@@ -158,10 +158,8 @@ void trace_history(std::span<Attempt> attempts) {
     if (parents[i] && attempt.base && attempt.base->origin &&
         attempt.base->origin != attempts[*parents[i]].header().attempt_id)
       attempt.doubtful_parent = attempts[*parents[i]].number;
-    if (attempt.lost_start)
-      attempt.from_step =
-          std::min(attempt.from_step, parents[i] ? finder.last_step(*parents[i]) : 0);
     const std::int64_t known_through = parents[i] ? finder.last_step(*parents[i]) : 0;
+    if (attempt.lost_start) attempt.from_step = std::min(attempt.from_step, known_through);
     attempt.first_missing_step.reset();
     if (known_through < attempt.from_step && was_recorded(attempts, i, parents[i]))
       attempt.first_missing_step = known_through + 1;

@@ -19,18 +19,14 @@ constexpr std::string_view secret_words =
 constexpr std::string_view issuer_words =
     "access account admin anthropic api app auth aws azure bot client comet consumer databricks "
     "db deploy discord encryption face gcp gcs gh git github gitlab hf hub huggingface license "
-    "master "
-    "minio mlflow neptune ngc oauth openai private refresh s3 sas security service session signing "
-    "secret slack smtp ssh subscription telegram wandb";
+    "master minio mlflow neptune ngc oauth openai private refresh s3 sas security service session "
+    "signing secret slack smtp ssh subscription telegram wandb";
 // Before "token" or "pass", these make it a part of a model.
 constexpr std::string_view model_words =
     "additional answer assistant audio backward bad begin blank bos class cls continuation "
-    "delimiter "
-    "dist end eod eoi eos eot eow first forward good image img initializer instance last mask max "
-    "min modifier new "
-    "next num oov pad padding per placeholder prefix reg register sep separator single sos special "
-    "split "
-    "start stop suffix think two unk unknown video vision";
+    "delimiter dist end eod eoi eos eot eow first forward good image img initializer instance "
+    "last mask max min modifier new next num oov pad padding per placeholder prefix reg register "
+    "sep separator single sos special split start stop suffix think two unk unknown video vision";
 
 // In lower case, and without numbers: "--AWSAccessKey_2" gives aws, access and key.
 std::vector<std::string> words_of(std::string_view name) {

@@ -7,9 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from .store import Store, folders_with_holes, segments_by_file
+from .store import READ_TRIES, Store, folders_with_holes, segments_by_file
 
-_TRIES = 8
 _JOURNALS = re.compile(r"((?:.*/)?)journal/(?:rank_\d+/)?[^/]*\.(?:journal|part|exit)")
 _LOGS = re.compile(r".*(tfevents[^/]*|\.(csv|tsv|jsonl|ndjson|json|log|txt|out))")
 
@@ -44,7 +43,7 @@ class Copy:
     def _fetch(self) -> None:
         if self._store.is_file():
             return self._store.download("", str(self.path))
-        for tries_left in reversed(range(_TRIES)):
+        for tries_left in reversed(range(READ_TRIES)):
             try:
                 return self._mirror(self._list())
             except FileNotFoundError:  # A live run has merged objects since they were listed.

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from .. import _core
 from .._files import file_id, read_part
-from .store import Segment, Store, segments_by_file
+from .store import READ_TRIES, Segment, Store, segments_by_file
 
 _Files = dict[str, list[Segment]]
 _HEAD_BYTES = 16 << 10
 # A rank may open this long before rank 0, by the clocks of their two machines.
 _RANKS_APART_S = 24 * 3600
-_TRIES = 8
 
 
 class EarlierAttempts:
@@ -144,7 +143,7 @@ class EarlierAttempts:
         """Only up to a missing object, since the spool is uploaded. A live run may merge the
         objects after they were listed."""
         sizes = {segment.key: segment.end - segment.start for segment in self._leads[name]}
-        for tries_left in reversed(range(_TRIES)):
+        for tries_left in reversed(range(READ_TRIES)):
             try:
                 if segments := segments_by_file(sizes).get(name):
                     for data in self._store.read_from(segments, size):

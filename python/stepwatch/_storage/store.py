@@ -10,6 +10,8 @@ from urllib.parse import quote, unquote
 
 from .. import _core
 
+# A live run may merge objects between a listing and a read.
+READ_TRIES = 8
 _MOST_BYTES_IN_MEMORY = 32 << 20
 _S3_KEYS = re.compile(r"(s3a?://)([^:/@]+):(.+)@([^@]+)")
 
