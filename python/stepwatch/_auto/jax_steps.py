@@ -1,236 +1,222 @@
-"""A JAX loop's steps: the calls of a function that takes a gradient."""
+"""Puts the hooks into JAX. What `jit`, `pjit` and `pmap` return is watched, and so is what is
+compiled from it. No function is traced for stepwatch's sake: the hooks see the traces of calls."""
 
-import dataclasses
+import contextlib
 import functools
-import importlib
-import re
 import threading
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
-from .jax_leaves import Leaf, counts_of, find_batch, find_loss, find_smallest, parts_of
-from .recording import STEPS, guarded, recording, setting
-from .script import direct_caller
+from .. import _core
+from . import jax_gradients, jax_marks
+from .jax_functions import Function, Static, Traced
+from .jax_opening import calls
+from .recording import STEPS, guarded, replace
 
-_EVALUATION = re.compile(r"(^|_)(eval|test|val(id|_|$)|accuracy)")
-_MOST_FUNCTIONS = 256
-
-
-@dataclasses.dataclass
-class _Training:
-    """A function that takes a gradient."""
-
-    number: int
-    smallest: Leaf | None
-    loss: Leaf | None
-    batch: Leaf | None
+_functions: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
+# By what `trace` or `lower` returned, and by what `compile` returned.
+_stages: weakref.WeakKeyDictionary[Any, tuple[Function, Traced]] = weakref.WeakKeyDictionary()
+_compiled: weakref.WeakKeyDictionary[Any, _core.WatchedJax] = weakref.WeakKeyDictionary()
 
 
-class _Calls(threading.local):
-    depth = 0
-    took_gradient = False
-    looped = False  # It took the gradient in a scan.
+class _Lowering(threading.local):
+    watched: "_Watched | None" = None
+    traced: Traced | None = None
 
 
-_calls = _Calls()
+_lowering = _Lowering()
 
 
-class _Watched:
-    """Stands for what `jit`, `pmap` or `grad` returned."""
+class _Watched(_core.WatchedJax):
+    """Stands for what a transform returned, and shares that object's attributes."""
 
-    def __init__(self, transformed: Any, function: Any, kind: str) -> None:
-        functools.update_wrapper(self, transformed, updated=())
-        self.__wrapped__ = getattr(transformed, "__wrapped__", function)
-        self._transformed, self._function, self._kind = transformed, function, kind
-        while isinstance(function, functools.partial | _Watched):
-            function = (
-                function.func if isinstance(function, functools.partial) else function._function
-            )
-        self._name = getattr(function, "__name__", type(function).__name__)
-        # A script may transform the same function again for each step.
-        self._key = (getattr(function, "__code__", None), self._name)
-        self._evaluates = bool(_EVALUATION.search(self._name))
+    __slots__ = ("__dict__", "__weakref__", "_stepwatch_mapped", "_stepwatch_source")
 
-    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        if _calls.depth:
-            _calls.took_gradient |= self._kind == "grad"
-            return self._transformed(*arguments, **options)
-        _calls.depth, _calls.took_gradient, _calls.looped = 1, self._kind == "grad", False
-        steps.before(self)
-        try:
-            results = self._transformed(*arguments, **options)
-        finally:
-            _calls.depth = 0
-        steps.after(self, arguments, options, results)
-        return results
+    def __init__(self, transformed: Any, source: Any, mapped: Static | None) -> None:
+        """`mapped` has the static arguments of a `pmap`."""
+        super().__init__(calls, transformed, _function_for(source, mapped is not None))
+        self._stepwatch_source, self._stepwatch_mapped = source, mapped
+        self.__dict__ = transformed.__dict__
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._transformed, name)
+        return getattr(self._stepwatch_transformed, name)
 
     def __get__(self, owner: object, _kind: object = None) -> Any:
         return self if owner is None else types.MethodType(self, owner)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return next, (iter([self._transformed]),)
+        """What is unpickled needs no stepwatch."""
+        return next, (iter([self._stepwatch_transformed]),)
+
+    def __deepcopy__(self, _seen: object) -> "_Watched":
+        return self
 
     def __repr__(self) -> str:
-        return repr(self._transformed)
+        return repr(self._stepwatch_transformed)
 
-    # `jax.export` looks for these two in the class.
-    def lower(self, *arguments: Any, **options: Any) -> Any:
-        return self._transformed.lower(*arguments, **options)
+    @property
+    def lower(self) -> Callable[..., Any]:
+        return _noting_trace(self, self._stepwatch_transformed.lower)
 
-    def trace(self, *arguments: Any, **options: Any) -> Any:
-        return self._transformed.trace(*arguments, **options)
-
-
-class Steps:
-    """Of several such functions, the one that is called most often ends a step."""
-
-    def __init__(self) -> None:
-        self._step_name, self._loss_name = setting("step"), setting("loss")
-        self._functions: dict[object, _Training] = {}
-        self._lead: _Training | None = None
-        self._since_lead: set[int] = set()
-        self._has_several = False
-
-    @guarded(STEPS)
-    def before(self, call: _Watched) -> None:
-        if call._key in self._functions:
-            if recording.evaluation is not None and recording.is_here():
-                recording.resume()
-        elif call._evaluates and recording.is_here():
-            recording.pause()
-
-    @guarded(STEPS)
-    def after(self, call: _Watched, arguments: Any, options: Any, results: Any) -> None:
-        training = self._functions.get(call._key)
-        if training is None:
-            is_step = call._name == self._step_name if self._step_name else _calls.took_gradient
-            if is_step and not _is_traced(results) and len(self._functions) < _MOST_FUNCTIONS:
-                training = self._adopt(call, dict(enumerate(arguments)) | options, results)
-            elif call._evaluates and recording.evaluation and recording.is_here():
-                self._wait_in_evaluation(results)
-        if training is None or not recording.is_here():
-            return
-        parts = parts_of(results)
-        leaf = training.loss or training.smallest
-        value = leaf.get(parts) if leaf else None
-        if isinstance(value, jax.core.Tracer):
-            return
-        if training is not self._lead and training.number in self._since_lead:
-            self._lead = training
-        self._has_several |= training is not self._lead and not self._loss_name
-        name = f"loss_{training.number}" if self._has_several else "loss"
-        values = {name if training.loss else "wait": value}
-        run = recording.run
-        assert run
-        if training is not self._lead:
-            self._since_lead.add(training.number)
-            return run.add(**values)
-        self._since_lead.clear()
-        values |= self._counts(training, call, arguments, options) or {}
-        run.step(**values)
-        if run.steps == 1:
-            loss = f"its result {training.loss.name}" if training.loss else "left out"
-            recording.introduce(f"a call of {call._name}", loss, values)
-
-    def _adopt(self, call: _Watched, arguments: dict[Any, Any], results: Any) -> _Training:
-        training = self._functions[call._key] = _Training(
-            len(self._functions) + 1,
-            find_smallest(results),
-            self._find_loss(call, arguments, results),
-            self._find_batch(call, arguments, results),
-        )
-        self._lead = self._lead or training
-        batch = training.batch.get(arguments) if training.batch else None
-        is_global = not getattr(batch, "is_fully_addressable", True)
-        # The run opens once the first call has returned, which may be before its work is done.
-        recording.open(counts="global" if is_global else "rank")
-        if recording.is_here():
-            recording.resume()
-        return training
-
-    @guarded("the loss")
-    def _find_loss(self, call: _Watched, arguments: dict[Any, Any], results: Any) -> Leaf | None:
-        if self._loss_name == "none":
-            return None
-        return find_loss(results, arguments, call._function, direct_caller(), self._loss_name)
-
-    @guarded("samples and tokens")
-    def _find_batch(self, call: _Watched, arguments: dict[Any, Any], results: Any) -> Leaf | None:
-        name = setting("batch")
-        if name == "none" or _calls.looped:  # The first axis is then the loop's.
-            return None
-        return find_batch(results, arguments, call._function, name)
-
-    @guarded("samples and tokens")
-    def _counts(
-        self, training: _Training, call: _Watched, arguments: Any, options: Any
-    ) -> dict[str, int]:
-        if (leaf := training.batch) is None:
-            return {}
-        return counts_of(
-            leaf.get(options if isinstance(leaf.part, str) else arguments), call._kind == "pmap"
-        )
-
-    @guarded("the device's time in evaluations")
-    def _wait_in_evaluation(self, results: Any) -> None:
-        if recording.evaluation and not _is_traced(results) and (leaf := find_smallest(results)):
-            recording.evaluation.add(wait=leaf.get(parts_of(results)))
+    @property
+    def trace(self) -> Callable[..., Any]:
+        return _noting_trace(self, self._stepwatch_transformed.trace)
 
 
-steps = Steps()
+_Watched.__doc__ = property(lambda self: self._stepwatch_transformed.__doc__)  # type: ignore[assignment]
 
 
-def _is_traced(results: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree_util.tree_leaves(results))
+def _function_for(source: Any, is_mapped: bool) -> Function:
+    """A script may transform one function again for each step, and JAX then traces it only once."""
+    function = Function(jax_marks.name_of(source), jax_marks.parameters_of(source))
+    with contextlib.suppress(TypeError):  # It cannot be hashed, or has no weak references.
+        if is_mapped:
+            return _mapped_functions.setdefault(source, function)
+        return _functions.setdefault(source, function)
+    return function
 
 
-def _watching(transform: Callable[..., Any], kind: str) -> Callable[..., Any]:
+_mapped_functions: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
+
+
+def _watching(transform: Callable[..., Any], is_pmap: bool = False) -> Callable[..., Any]:
     @functools.wraps(transform)
     def _transform(*arguments: Any, **options: Any) -> Any:
         transformed = transform(*arguments, **options)
-        function = arguments[0] if arguments else options.get("fun")
-        if function is None:  # A decorator with options.
-            return _watching(transformed, kind)
-        return _Watched(transformed, function, kind)
+        source = arguments[0] if arguments else options.get("fun")
+        if source is None:  # A decorator with options.
+            return _watching(transformed, is_pmap)
+        return _watch(transformed, source, options if is_pmap else None) or transformed
 
     return _transform
 
 
-def _noting_gradient(vjp: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(vjp)
-    def _vjp(*arguments: Any, **options: Any) -> Any:
-        _calls.took_gradient = True
-        return vjp(*arguments, **options)
+@guarded(STEPS)
+def _watch(transformed: Any, source: Any, pmap_options: dict[str, Any] | None) -> _Watched:
+    if pmap_options is None:
+        return _Watched(transformed, source, None)
+    static = np.ravel(pmap_options.get("static_broadcasted_argnums", ()))
+    return _Watched(transformed, source, Static(tuple(map(int, static))))
 
-    return _vjp
+
+def _noting_trace(watched: _Watched, stage: Callable[..., Any]) -> Callable[..., Any]:
+    def before(*_: Any, **__: Any) -> tuple[Any, ...]:
+        outer = _lowering.watched, _lowering.traced
+        _lowering.watched, _lowering.traced = watched, None
+        return outer
+
+    def after(outer: tuple[Any, ...], result: Any) -> None:
+        traced = _lowering.traced
+        _lowering.watched, _lowering.traced = outer
+        if traced and result is not None:
+            _stages[result] = watched._stepwatch_function, traced
+
+    return _core.hook(stage, before, guarded(STEPS)(after))
 
 
-def _noting_loop(scan: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(scan)
-    def _scan(*arguments: Any, **options: Any) -> Any:
-        before = _calls.took_gradient
-        results = scan(*arguments, **options)
-        _calls.looped |= _calls.took_gradient and not before
-        return results
+def _before_trace(*arguments: Any, **_: Any) -> tuple[Any, ...] | None:
+    """JAX comes here for each call that it has no fast path for, with the function first."""
+    if jax_marks.is_tracing() or not (_lowering.watched or calls.current()):
+        return None
+    return arguments, jax_marks.gradients_traced
 
-    return _scan
+
+@guarded(STEPS)
+def _after_jit_trace(before: tuple[Any, ...], result: Any) -> None:
+    (source, options, *_), gradients = before
+    watched = _lowering.watched or calls.current()[0]
+    if result is None or not isinstance(watched, _Watched):
+        return
+    program, static = result[0].params["jaxpr"], watched._stepwatch_mapped
+    if static is None and source is watched._stepwatch_source:
+        static = Static(tuple(options.static_argnums), tuple(options.static_argnames))
+    # From JAX 0.8 on, `pmap` is a `jit` of a `shard_map`.
+    elif static is None or not any(each.primitive.name == "shard_map" for each in program.eqns):
+        return
+    _take(watched, Traced(program, static, {}, jax_marks.gradients_traced > gradients))
+
+
+@guarded(STEPS)
+def _after_pmap_trace(before: tuple[Any, ...], result: Any) -> None:
+    (options, *_), gradients = before
+    watched = _lowering.watched or calls.current()[0]
+    static = getattr(watched, "_stepwatch_mapped", None)
+    if result is not None and static is not None:
+        devices = {options.axis_name: options.global_axis_size}
+        _take(watched, Traced(result[0], static, devices, jax_marks.gradients_traced > gradients))
+
+
+def _take(watched: _Watched, traced: Traced) -> None:
+    if _lowering.watched:
+        _lowering.traced = traced
+    else:
+        calls.use(watched._stepwatch_function.plan_for(traced, *calls.current()[1]))
+
+
+def _known_stage(stage: Any, /, *_: Any, **__: Any) -> tuple[Function, Traced] | None:
+    return _stages.get(stage)
+
+
+@guarded(STEPS)
+def _after_lower(known: tuple[Function, Traced], lowered: Any) -> None:
+    if lowered is not None:
+        _stages[lowered] = known
+
+
+def _hook_stages() -> None:
+    stages: Any = jax.stages
+    call = stages.Compiled.__call__
+
+    @guarded(STEPS)
+    def after_compile(known: tuple[Function, Traced], compiled: Any) -> None:
+        if compiled is None:
+            return
+        source, traced = known
+        static = {place % len(source.parameters or [0]) for place in traced.static.positions}
+        parameters = [name for i, name in enumerate(source.parameters) if i not in static]
+        # The compiled function takes no static arguments, and is itself the first of its call.
+        function = Function(source.name, ["", *parameters])
+        function.ahead_of_time = traced._replace(static=Static((0,)))
+        _compiled[compiled] = _core.WatchedJax(calls, call, function)
+
+    @functools.wraps(call)
+    def _call(self: Any, /, *arguments: Any, **options: Any) -> Any:
+        return _compiled.get(self, call)(self, *arguments, **options)
+
+    replace(stages.Traced, "lower", _known_stage, _after_lower)
+    replace(stages.Lowered, "compile", _known_stage, after_compile)
+    stages.Compiled.__call__ = _call
 
 
 def hook_jax(module: Any) -> None:
-    importlib.import_module("stepwatch._values.jax_values")  # Its jitted calls are not watched.
-    for name, kind in (
-        ("jit", "jit"),
-        ("pmap", "pmap"),
-        ("grad", "grad"),
-        ("value_and_grad", "grad"),
-    ):
-        setattr(module, name, _watching(getattr(module, name), kind))
-    module.vjp = _noting_gradient(module.vjp)
-    module.lax.scan = _noting_loop(module.lax.scan)
-    module.lax.fori_loop = _noting_loop(module.lax.fori_loop)
+    inner = module._src
+    # JAX leaves these files out of its tracebacks, and out of the places that it gives operations.
+    for file in (__file__, jax_gradients.__file__):
+        inner.traceback_util.register_exclusion(file)
+        inner.source_info_util.register_exclusion(file)
+    replace(inner.pjit, "_infer_params", _before_trace, _after_jit_trace)
+    if hasattr(inner.interpreters.pxla, "stage_parallel_callable"):
+        replace(inner.interpreters.pxla, "stage_parallel_callable", _before_trace, _after_pmap_trace)
+    _hook_stages()
+    module.jit, module.pmap = _watching(module.jit), _watching(module.pmap, True)
+    module.vjp = jax_gradients.watching_vjp(module.vjp)
+    # `grad` calls the one in `api`.
+    hooked = jax_gradients.watching_value_and_grad(module.value_and_grad)
+    module.value_and_grad = inner.api.value_and_grad = hooked
+    for function in (module.jit, module.pmap, module.vjp):
+        function.__module__ = module.__name__  # It is pickled by its name there.
+
+
+def hook_pjit(module: Any) -> None:
+    if "pjit" in vars(module):
+        module.pjit = hooked = _watching(module.pjit)
+    else:  # The module gives it with a warning.
+        warning, pjit = module._deprecations["pjit"]
+        hooked = _watching(pjit)
+        module._deprecations["pjit"] = warning, hooked
+    hooked.__module__ = module.__name__

@@ -1,0 +1,227 @@
+// The calls of JAX's compiled functions. With a plan, a call runs no Python of stepwatch's.
+#include <array>
+
+#include "jax_call_plan.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+using namespace nb::literals;
+
+struct JaxFunction {
+  nb::object plan = nb::none();  // None unless all calls have this one.
+};
+
+// A call from outside any trace.
+struct JaxCall {
+  nb::handle watched;
+  nb::object arguments;  // The tuple and the dict, as a pair.
+  nb::object plan = nb::none();
+  bool is_recorded = false;
+};
+
+thread_local JaxCall* current_jax_call = nullptr;
+
+class JaxCalls {
+ public:
+  JaxCalls(nb::object loop_object, nb::object is_outside_traces)
+      : loop(native<NativeLoop>(loop_object.ptr())),
+        loop_object_(std::move(loop_object)),
+        is_outside_traces_(std::move(is_outside_traces)) {}
+
+  NativeLoop& loop;
+
+  // The loop keeps this object from here on.
+  void join(nb::handle self, std::int64_t calls_done) {
+    sequence_.set_calls_done(calls_done);
+    if (std::exchange(has_joined_, true)) return;
+    self.inc_ref();
+    loop.before_finish = [this] { sequence_.finish(); };
+    loop.catch_up = [this, earlier = loop.catch_up] {
+      earlier();
+      note_freed_weights();
+    };
+  }
+
+  bool is_outside_traces() const { return call(is_outside_traces_).is(Py_True); }
+
+  nb::object awaited_weights() const {
+    nb::object weights = sequence_.awaits_update() ? weights_.get() : nb::object();
+    return weights.is_valid() ? weights : nb::none();
+  }
+
+  // A call that JAX goes on to trace may be of another shape than its plan's, so a fault here
+  // counts only if no other plan takes this one's place.
+  void begin(JaxCall& made, nb::object plan) {
+    made.plan = std::move(plan);
+    made.is_recorded = false;
+    if (!made.plan.is_none()) made.is_recorded = before(native<JaxPlan>(made.plan.ptr()), made);
+  }
+
+  void end(JaxCall& made, nb::handle results) {
+    if (made.plan.is_none()) return;
+    JaxPlan* plan = &native<JaxPlan>(made.plan.ptr());
+    nb::object whole;
+    if (!plan->complete.is_none()) {
+      whole = call(plan->complete, {results});
+      if (whole.is_none()) return;
+      native<JaxPlan>(whole.ptr()).continue_from(*plan);
+      plan = &native<JaxPlan>(whole.ptr());
+    }
+    if (made.is_recorded && loop.run() != nullptr && loop.is_here()) after(*plan, made, results);
+  }
+
+ private:
+  void note_freed_weights() {
+    if (sequence_.awaits_update() && !weights_.get().is_valid()) sequence_.weights_replaced();
+  }
+
+  bool before(JaxPlan& plan, const JaxCall& made) {
+    if (plan.models.empty()) return before_other(plan, made);
+    if (loop.run() == nullptr) return false;
+    if (!sequence_.is_training(plan.models.front().identity, plan.updates)) {
+      loop.tell("gradient",
+                "a gradient that was first taken after training had begun, and that its function "
+                "does not apply, makes no steps; if it is training's, name the function with --step");
+      return false;
+    }
+    if (!loop.claim()) return false;
+    for (const detail::Identity shape : plan.shapes) sequence_.add_weights(shape);
+    sequence_.before_gradient(plan.models.front().identity, has_awaited_weights(plan, made));
+    plan.read_batch(made.arguments);
+    plan.read_sums(loop, made.arguments);
+    return true;
+  }
+
+  bool before_other(JaxPlan& plan, const JaxCall& made) {
+    if (!loop.is_here() && loop.run() != nullptr) return false;
+    if (plan.updates) return has_awaited_weights(plan, made);
+    note_freed_weights();
+    if (!sequence_.is_evaluation(plan.other)) return false;
+    sequence_.set_evaluating(true);
+    return true;
+  }
+
+  bool has_awaited_weights(const JaxPlan& plan, const JaxCall& made) const {
+    return sequence_.awaits_update() && plan.weights &&
+           weights_.is(plan.weights.in(made.arguments));
+  }
+
+  void after(JaxPlan& plan, const JaxCall& made, nb::handle results) {
+    if (plan.models.empty() && !plan.updates) {
+      loop.attempt("the device's time in evaluations", [&] {
+        if (plan.wait)
+          loop.tracker.add("eval", {.wait = loop.read("", plan.wait.in(results)).value()}, {});
+      });
+      return;
+    }
+    bool has_loss = false;
+    for (JaxPlan::Model& model : plan.models) {
+      detail::CallGradient fact = plan.gradient_of(model, loop, results);
+      has_loss |= !fact.loss.is_absent();
+      sequence_.gradient(std::move(fact));
+    }
+    detail::CallUpdate update = plan.update_of(loop, results, has_loss);
+    // NumPy's arrays can be updated in place, so only JAX's show when they are replaced.
+    const nb::object weights =
+        !plan.updates && plan.weights ? plan.weights.in(made.arguments) : nb::object();
+    if (!weights.is_valid() || !nb::hasattr(weights, "is_deleted"))
+      return sequence_.update(std::move(update));
+    weights_.set(weights);
+    sequence_.returned_gradient(std::move(update));
+  }
+
+  nb::object loop_object_;
+  nb::object is_outside_traces_;
+  detail::CallSequence sequence_{loop.tracker};
+  WeakArray weights_;  // Of the gradient that awaits its update.
+  bool has_joined_ = false;
+};
+
+struct WatchedJax {
+  nb::object calls;
+  nb::object transformed;
+  nb::object function;  // A JaxFunction.
+
+  int traverse(visitproc visit, void* arg) const {
+    for (const nb::object* each : {&calls, &transformed, &function}) Py_VISIT(each->ptr());
+    return 0;
+  }
+};
+
+nb::object plan_of(const WatchedJax& watched, const JaxCall& made) {
+  static const nb::handle choose = interned("choose");
+  const nb::object& plan = native<JaxFunction>(watched.function.ptr()).plan;
+  if (!plan.is_none()) return plan;
+  return call_method(choose, {watched.function, made.arguments[0], made.arguments[1]});
+}
+
+PyObject* call_watched_jax(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  return guarded([&] {
+    const auto& watched = native<WatchedJax>(self);
+    auto& calls = native<JaxCalls>(watched.calls.ptr());
+    const auto make = [&] { return call_with(watched.transformed, arguments, keywords); };
+    if (calls.loop.is_stopped() || !calls.is_outside_traces()) return make().release().ptr();
+
+    JaxCall made{self, nb::make_tuple(nb::handle(arguments),
+                                      keywords != nullptr ? nb::borrow(keywords) : nb::dict())};
+    std::exception_ptr fault;
+    const nb::object usual = plan_of(watched, made);
+    try {
+      calls.begin(made, usual);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_LookupError) && !error.matches(PyExc_AttributeError) &&
+          !error.matches(PyExc_TypeError))
+        calls.loop.attempt(the_steps, [] { throw; });
+      fault = std::current_exception();
+    } catch (const std::exception&) {
+      fault = std::current_exception();
+    }
+    nb::object results;
+    {
+      JaxCall* const outer = std::exchange(current_jax_call, &made);
+      const detail::AtScopeEnd restore([outer] { current_jax_call = outer; });
+      results = make();
+    }
+    calls.loop.attempt(the_steps, [&] {
+      if (fault && made.plan.is(usual)) std::rethrow_exception(fault);
+      calls.end(made, results);
+    });
+    return results.release().ptr();
+  });
+}
+
+}  // namespace
+
+void bind_jax_calls(nb::module_& module) {
+  nb::class_<JaxPlan>(module, "JaxPlan")
+      .def(nb::init<nb::handle, nb::object>(), "plan"_a, "complete"_a = nb::none());
+  nb::class_<JaxFunction>(module, "JaxFunction")
+      .def(nb::init())
+      .def_rw("plan", &JaxFunction::plan, nb::for_setter("plan"_a.none()));
+  nb::class_<JaxCalls>(module, "JaxCalls")
+      .def(nb::init<nb::object, nb::object>())
+      .def("join", [](nb::pointer_and_handle<JaxCalls> self,
+                      std::int64_t calls_done) { self.p->join(self.h, calls_done); })
+      .def("awaited_weights", &JaxCalls::awaited_weights)
+      .def("current",
+           [](const JaxCalls& /*self*/) -> nb::object {
+             if (current_jax_call == nullptr) return nb::none();
+             return nb::make_tuple(current_jax_call->watched, current_jax_call->arguments);
+           })
+      .def("use", [](JaxCalls& self, nb::object plan) {
+        if (current_jax_call != nullptr && !current_jax_call->plan.is(plan))
+          self.begin(*current_jax_call, std::move(plan));
+      });
+
+  static std::array slots = {
+      PyType_Slot{Py_tp_call, reinterpret_cast<void*>(call_watched_jax)},
+      PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(traverse_slot<WatchedJax>)},
+      PyType_Slot{}};
+  nb::class_<WatchedJax>(module, "WatchedJax", nb::type_slots(slots.data()))
+      .def(nb::init<nb::object, nb::object, nb::object>())
+      .def_ro("_stepwatch_transformed", &WatchedJax::transformed)
+      .def_ro("_stepwatch_function", &WatchedJax::function);
+}
+
+}  // namespace stepwatch::python

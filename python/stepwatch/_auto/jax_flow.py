@@ -1,0 +1,213 @@
+"""Follows a traced program's arguments and losses to its results, through calls and loops."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from . import jax_marks, jax_terms
+from .jax_terms import Terms, size_of
+from .jax_value import GRADIENT, Value, mixed, result_of, shape_of
+
+_SUMS_OVER_DEVICES = {"psum", "psum2", "psum_invariant"}
+_CALLS = {
+    *("jit", "pjit", "closed_call", "core_call", "remat", "remat2", "checkpoint"),
+    *("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr"),
+}
+
+
+@dataclasses.dataclass(eq=False)
+class Gradient:
+    """One place in the program that takes a gradient."""
+
+    mark: jax_marks.LossMark
+    weights: int
+    sources: int
+    divisor: float
+    losses: int  # How often the loss is evaluated in a call.
+    steps: int = 1  # How often the weights are updated in between, by a scan.
+    is_certain: bool = True  # False in a branch, or a loop of unknown length.
+
+
+def programs_in(equation: Any) -> Iterator[Any]:
+    for parameter in equation.params.values():
+        for each in parameter if isinstance(parameter, tuple) else (parameter,):
+            if hasattr(each, "eqns"):
+                yield each
+
+
+def equations_of(program: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """With those of inner programs, each once."""
+    seen = set() if seen is None else seen
+    for equation in program.eqns:
+        yield equation
+        for inner in programs_in(equation):
+            if id(inner) not in seen:
+                seen.add(id(inner))
+                yield from equations_of(inner, seen)
+
+
+def takes_gradient(program: Any) -> bool:
+    marks = jax_marks.losses
+    return any(result in marks for each in equations_of(program) for result in each.outvars)
+
+
+def _is_backward(equation: Any) -> bool:
+    return any(
+        entry.name == "transpose" and type(entry).__name__ == "Transform"
+        for entry in equation.source_info.name_stack.stack
+    )
+
+
+def bit_of(argument: int) -> int:
+    return 2 << argument
+
+
+class Flow:
+    def __init__(self, program: Any, devices: dict[Any, int]) -> None:
+        """`devices` has the size of an axis that the whole program is mapped over."""
+        self.arguments: list[Any] = list(getattr(program, "jaxpr", program).invars)
+        self.gradients: list[Gradient] = []
+        self.values: dict[Any, Value] = {}
+        self.outer_axes: dict[int, int] = {}  # By bit: leading axes that loops and devices take.
+        self.repeats: dict[int, int] = {}  # By bit: steps that each get the whole argument.
+        self._devices = devices
+        self._bits = len(self.arguments)
+        given = [self._argument(bit_of(i), each) for i, each in enumerate(self.arguments)]
+        self.results = self._run(program, given)
+
+    @staticmethod
+    def _argument(bit: int, variable: Any) -> Value:
+        rows = frozenset([(bit, 0)] if shape_of(variable) else [])
+        return Value(bit, bit, rows, Terms({bit: 1}) if size_of(variable) == 1 else None)
+
+    def _read(self, atom: Any) -> Value:
+        if hasattr(atom, "val"):
+            return Value(terms=jax_terms.constant(atom.val))
+        return self.values.get(atom) or Value()
+
+    def _run(self, program: Any, given: Sequence[Value]) -> list[Value]:
+        inner = getattr(program, "jaxpr", program)
+        for variable, value in zip(inner.constvars, getattr(program, "consts", ()), strict=False):
+            self.values[variable] = Value(terms=jax_terms.constant(value))
+        self.values.update(zip(inner.invars, given, strict=True))
+        for equation in inner.eqns:
+            results = self._apply(equation, [self._read(atom) for atom in equation.invars])
+            for variable, value in zip(equation.outvars, results, strict=True):
+                self.values[variable] = value
+                if mark := jax_marks.losses.get(variable):
+                    self._differentiate(mark, variable, value)
+        return [self._read(atom) for atom in inner.outvars]
+
+    def _differentiate(self, mark: jax_marks.LossMark, variable: Any, loss: Value) -> None:
+        weights = 0
+        for weight in map(self._read, mark.weights):
+            weights |= weight.versions or weight.sources
+        gradient = Gradient(mark, weights & ~GRADIENT, loss.sources, loss.divisor, size_of(variable))
+        self.gradients.append(gradient)
+        if loss.scaled and not loss.scaled[1] & weights:
+            loss.scaled[0].terms = Terms({gradient: 1}, 1)
+            loss.terms = Terms({(gradient, loss.scaled[1]): 1}, 1)
+        else:
+            loss.terms = Terms({gradient: 1}, 1)
+
+    def _apply(self, equation: Any, given: list[Value]) -> list[Value]:
+        name, count = equation.primitive.name, len(equation.outvars)
+        if _is_backward(equation):
+            return [mixed(given, GRADIENT) for _ in range(count)]
+        if name in _CALLS:
+            return self._run(next(programs_in(equation)), given)
+        if name in ("scan", "while", "cond", "shard_map"):
+            results: list[Value] = getattr(self, f"_{name}")(equation, given)
+            return results
+        if name in _SUMS_OVER_DEVICES:
+            summed = [jax_terms.over_devices(equation, each.terms, self._devices) for each in given]
+            return [Value(a.sources, a.versions, terms=b) for a, b in zip(given, summed, strict=True)]
+        if name in ("optimization_barrier", "device_put", "pvary", "pbroadcast"):
+            return given
+        if name == "squeeze" and tuple(equation.params["dimensions"]) == (0,):
+            return [self._one_row(given[0], given[0].terms)]  # As `pmap` does on each device.
+        if count == 1:
+            return [result_of(equation, given)]
+        return [mixed(given) for _ in range(count)]
+
+    def _one_row(self, value: Value, terms: Terms | None) -> Value:
+        rows = frozenset((bit, axis + 1) for bit, axis in value.rows)
+        for bit, axis in rows:
+            self.outer_axes[bit] = max(axis, self.outer_axes.get(bit, 0))
+        return Value(value.sources, value.versions, rows, terms)
+
+    def _shard_map(self, equation: Any, given: list[Value]) -> list[Value]:
+        outer, body = self._devices, equation.params["jaxpr"]
+        self._devices = outer | dict(equation.params["mesh"].shape)
+        results = self._run(body, given)
+        self._devices = outer
+        for place, (part, whole) in enumerate(zip(body.outvars, equation.outvars, strict=True)):
+            if (terms := results[place].terms) and size_of(whole):
+                terms = terms.times(1, size_of(part) / size_of(whole))
+                results[place] = dataclasses.replace(results[place], terms=terms)
+        return results
+
+    def _cond(self, equation: Any, given: list[Value]) -> list[Value]:
+        first = len(self.gradients)
+        branches = [self._run(branch, given[1:]) for branch in equation.params["branches"]]
+        for gradient in self.gradients[first:]:
+            gradient.is_certain = False
+        results = []
+        for cases in zip(*branches, strict=True):
+            results.append(value := mixed([given[0], *cases]))
+            for case in cases:
+                value.versions |= case.versions
+            if all(case.terms == cases[0].terms for case in cases):
+                value.terms = cases[0].terms
+        return results
+
+    def _while(self, equation: Any, given: list[Value]) -> list[Value]:
+        first, body = len(self.gradients), equation.params["body_jaxpr"]
+        operands = given[equation.params["cond_nconsts"] :]
+        results = self._run(body, [Value(each.sources, each.versions) for each in operands])
+        for gradient in self.gradients[first:]:
+            gradient.is_certain = False
+        return [Value(mixed([*given, each]).sources, each.versions) for each in results]
+
+    def _scan(self, equation: Any, given: list[Value]) -> list[Value]:
+        body, length = equation.params["jaxpr"], equation.params["length"]
+        start = equation.params["num_consts"]
+        end = start + equation.params["num_carry"]
+        fixed, carried, scanned = given[:start], given[start:end], given[end:]
+        if not takes_gradient(body):
+            # It runs over time or layers, so the first axis of what it scans is no batch's.
+            kept = [*fixed, *carried, *(each for each in scanned if not each.is_argument)]
+            return [mixed(kept) for _ in equation.outvars]
+        bits = [bit_of(self._bits + place) for place in range(len(carried))]
+        self._bits += len(bits)
+        inside = [
+            Value(each.sources | bit, each.versions | bit, each.rows, Terms({bit: 1}))
+            for each, bit in zip(carried, bits, strict=True)
+        ]
+        first = len(self.gradients)
+        results = self._run(body, [*fixed, *inside, *(self._one_row(x, None) for x in scanned)])
+        ends = list(zip(bits, carried, results, strict=False))
+        updated = sum(bit for bit, _, out in ends if out.versions & bit and out.sources & GRADIENT)
+        has_steps = False
+        for gradient in self.gradients[first:]:
+            gradient.losses *= length
+            if gradient.weights & updated:
+                gradient.steps *= length
+                has_steps = True
+        if has_steps:
+            whole = mixed([*fixed, *carried]).sources & ~mixed(scanned).sources
+            for bit in map(bit_of, range(len(self.arguments))):
+                self.repeats[bit] = self.repeats.get(bit, 1) * (length if bit & whole else 1)
+
+        def per_turn(terms: Terms | None) -> Terms | None:
+            return terms if terms and terms.factors.keys().isdisjoint(bits) else None
+
+        after = []
+        for bit, before, result in ends:
+            after.append(value := Value(result.sources, result.versions))
+            if before.terms and result.terms and result.terms.factors.get(bit) == 1:
+                added = per_turn(result.terms.without(bit))
+                value.terms = added and jax_terms.total([before.terms, added.times(length, length)])
+        in_order = not equation.params["reverse"]
+        stacked = results[len(ends) :]
+        return after + [Value(x.sources, terms=per_turn(x.terms) if in_order else None) for x in stacked]

@@ -1,0 +1,209 @@
+"""What a traced program does for training. Arguments and results are numbered as flat leaves."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from . import jax_marks
+from .jax_flow import Flow, Gradient, bit_of, equations_of
+from .jax_terms import ONE, Terms, size_of
+from .jax_value import GRADIENT, shape_of
+
+_LAYERS = {"dot_general", "conv_general_dilated", "gather"}
+
+
+class Loss(NamedTuple):
+    """The loss is the mean of a result's elements, less `added_to`, divided by `factor`."""
+
+    result: int
+    factor: float
+    added_to: int | None  # The argument that is the running sum so far.
+    is_shared: bool  # All devices have the same value.
+
+
+class Model(NamedTuple):
+    """Weights that are differentiated together."""
+
+    identity: int
+    weights: int | None  # The largest of the arguments.
+    loss: Loss | None
+    divisor: float  # The constant that the script divided the loss by.
+
+
+class Data(NamedTuple):
+    """An argument that reaches the loss, and is no state."""
+
+    argument: int
+    outer_axes: int  # Those before the batch's: of devices, steps and micro-batches.
+    repeats: int  # The steps that each get all of it.
+
+
+@dataclasses.dataclass
+class Program:
+    models: list[Model] = dataclasses.field(default_factory=list)
+    updates: bool = False
+    steps: int = 1
+    period: int = 1  # The calls that the optimizer makes one update of; 0 if that varies.
+    data: list[Data] = dataclasses.field(default_factory=list)
+    axes: dict[int, Data] = dataclasses.field(default_factory=dict)  # Of every argument.
+    # Each is a count of the calls so far, as factors by argument.
+    counters: list[dict[int, int]] = dataclasses.field(default_factory=list)
+    timed: int | None = None  # The smallest result that is computed, to wait for.
+
+
+def identity_of(function: str, shapes: Sequence[tuple[int, ...]]) -> int:
+    return hash((function, *shapes))
+
+
+def _arguments_in(bits: int, flow: Flow) -> list[int]:
+    return [i for i in range(len(flow.arguments)) if bits & bit_of(i)]
+
+
+def _returned(flow: Flow, program: Any, needs: int) -> int:
+    """The arguments of which a result is a new version that depends on all of `needs`."""
+    bits = 0
+    for value, variable in zip(flow.results, _results_of(program), strict=True):
+        versions = value.versions if value.sources & needs == needs else 0
+        while versions:
+            bit = versions & -versions
+            versions ^= bit
+            place = bit.bit_length() - 2
+            if place < len(flow.arguments) and size_of(flow.arguments[place]) == size_of(variable):
+                bits |= bit
+    return bits
+
+
+def _results_of(program: Any) -> list[Any]:
+    return list(getattr(program, "jaxpr", program).outvars)
+
+
+def timed_result(program: Any) -> int | None:
+    computed = {each for equation in program.eqns for each in equation.outvars}
+    sizes = {
+        place: size_of(result)
+        for place, result in enumerate(_results_of(program))
+        if not hasattr(result, "val") and result in computed and size_of(result)
+    }
+    return min(sizes, key=sizes.__getitem__, default=None)
+
+
+def applies_model(program: Any) -> bool:
+    return any(each.primitive.name in _LAYERS for each in equations_of(program))
+
+
+def shapes_only_read(program: Any) -> set[tuple[int, ...]]:
+    arguments = getattr(program, "jaxpr", program).invars
+    return set(map(shape_of, arguments)) - set(map(shape_of, _results_of(program)))
+
+
+def read_training(program: Any, devices: dict[Any, int]) -> Program:
+    flow = Flow(program, devices)
+    updated, returned = _returned(flow, program, GRADIENT), _returned(flow, program, 0)
+    # A gradient that updates nothing, such as an attack's, is not training's if another one is.
+    trained = [each for each in flow.gradients if each.weights & updated] or [
+        each for each in flow.gradients if each.steps > 1
+    ]
+    gradients = trained or flow.gradients
+    read = Program(updates=bool(trained), timed=timed_result(program))
+    is_certain = bool(gradients) and all(each.is_certain for each in gradients)
+    read.steps = min(each.steps for each in gradients) if is_certain else 1
+    by_model: dict[int, list[Gradient]] = {}
+    for gradient in gradients:
+        shapes = [shape_of(weight) for weight in gradient.mark.weights]
+        own = gradient.weights & (bit_of(len(flow.arguments)) - 1) & (updated or -1)
+        by_model.setdefault(own or identity_of("", shapes), []).append(gradient)
+    for group in by_model.values():
+        mark, weights = group[0].mark, _arguments_in(group[0].weights, flow)
+        identity = identity_of(mark.function, [shape_of(weight) for weight in mark.weights])
+        while any(identity == model.identity for model in read.models):
+            identity //= 2
+        largest = max(weights, key=lambda i: size_of(flow.arguments[i]), default=None)
+        loss = _find_loss(flow, program, group, returned) if is_certain else None
+        read.models.append(Model(identity, largest, loss, group[0].divisor))
+    for i in range(len(flow.arguments)):
+        bit = bit_of(i)
+        read.axes[i] = Data(i, flow.outer_axes.get(bit, 0), flow.repeats.get(bit, 1) if is_certain else 1)
+    if is_certain and not any(each.mark.is_mapped for each in gradients):
+        reaching = weights_bits = 0
+        for gradient in gradients:
+            reaching |= gradient.sources
+            weights_bits |= gradient.weights
+        read.data = [read.axes[i] for i in _arguments_in(reaching & ~weights_bits & ~returned, flow)]
+    _read_counters(read, flow, program)
+    return read
+
+
+def read_update(program: Any, devices: dict[Any, int], weights: int) -> Program | None:
+    """None unless the program returns the argument `weights` with another one added."""
+    flow = Flow(program, devices)
+    bit = bit_of(weights)
+    if not any(each.versions & bit and each.sources & ~bit for each in flow.results):
+        return None
+    read = Program(updates=True, timed=timed_result(program))
+    _read_counters(read, flow, program)
+    return read
+
+
+def _find_loss(flow: Flow, program: Any, group: list[Gradient], returned: int) -> Loss | None:
+    """Of the results that have every evaluation of the loss once, the nearest to a plain mean."""
+    evaluations = sum(gradient.losses for gradient in group)
+    each_step = evaluations // group[0].steps
+    is_divided = each_step > 1 and all(math.isclose(g.divisor, each_step, rel_tol=1e-6) for g in group)
+    found = []
+    for place, (value, variable) in enumerate(zip(flow.results, _results_of(program), strict=True)):
+        terms = value.terms
+        if not terms or not math.isclose(terms.losses * size_of(variable), evaluations):
+            continue
+        sums = [key for key in terms.factors if isinstance(key, int)]
+        if sums and not _is_running_sum(terms, sums, variable):
+            continue
+        factors = {key: factor for key, factor in terms.factors.items() if key not in sums}
+        scales = {key[1] for key in factors if isinstance(key, tuple)}
+        if any(scale & returned for scale in scales):  # A loss scale, which is part of the state.
+            continue
+        factors = {key[0] if isinstance(key, tuple) else key: f for key, f in factors.items()}
+        total = sum(factors.values())
+        if factors.keys() != set(group) or not all(
+            math.isclose(factors[each] * evaluations, total * each.losses, rel_tol=1e-6)
+            for each in group
+        ):
+            continue
+        factor = total / each_step if is_divided else total
+        factor = 1 if math.isclose(factor, 1, rel_tol=1e-6) else factor
+        # A multiple may be a sum that is meant as the loss, or a reward with its sign changed.
+        if factor == 1 or sums or math.isclose(total, terms.losses) or math.isclose(total, 1):
+            added_to = sums[0].bit_length() - 2 if sums else None
+            rank = (bool(sums), not scales, size_of(variable) != group[0].steps, factor != 1)
+            found.append((rank, place, Loss(place, factor, added_to, terms.is_shared)))
+    return min(found)[2] if found else None
+
+
+def _is_running_sum(terms: Terms, arguments: list[int], variable: Any) -> bool:
+    """In a type that is exact enough for the difference of two sums to be a loss."""
+    is_exact = variable.aval.dtype in (np.float32, np.float64)
+    return is_exact and len(arguments) == 1 and ONE not in arguments and terms.factors[arguments[0]] == 1
+
+
+def _read_counters(read: Program, flow: Flow, program: Any) -> None:
+    for variable, mark in list(jax_marks.periods.items()):
+        if variable in flow.values:
+            read.period = mark.period
+            counter = {}
+            for each, factor in mark.calls.items():
+                terms = flow.values[each].terms if each in flow.values else None
+                counter[terms.argument.bit_length() - 2 if terms else -1] = factor
+            if all(0 <= place < len(flow.arguments) for place in counter):
+                read.counters = [counter]
+            return
+    places = []
+    for value, variable in zip(flow.results, _results_of(program), strict=True):
+        is_count = value.terms and value.terms.factors.get(ONE) == read.steps
+        if is_count and value.terms and jax.numpy.issubdtype(variable.aval.dtype, np.integer):
+            places.append(value.terms.without(ONE).argument.bit_length() - 2)
+    places = [place for place in places if 0 <= place < len(flow.arguments)]
+    # A stream of random keys has a counter too, which is unsigned and has a start of its own.
+    read.counters = [{i: 1} for i in places if flow.arguments[i].aval.dtype != np.uint32]
