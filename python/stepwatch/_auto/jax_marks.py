@@ -5,7 +5,7 @@ The notes are kept here, by variable, so the traced program is the same as witho
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -80,7 +80,7 @@ def mark_loss(function: Any, loss: Any, weights: Any) -> None:
         _keep(losses, variable, LossMark(name_of(function), found, is_mapped))
 
 
-def mark_period(period: int, calls: Mapping[int, Any]) -> None:
-    """`calls` has the optimizer's counters, each by the number of calls that its unit is."""
-    variables = {_variable(counter): factor for factor, counter in calls.items()}
+def mark_period(period: int, calls: Sequence[tuple[Any, int]]) -> None:
+    """`calls` has the optimizer's counters, each with the number of calls that its unit is."""
+    variables = {_variable(counter): factor for counter, factor in calls}
     _keep(periods, next(iter(variables)), PeriodMark(period, variables))

@@ -19,6 +19,7 @@ from .jax_opening import calls
 from .recording import STEPS, guarded, replace
 
 _functions: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
+_mapped_functions: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
 # By what `trace` or `lower` returned, and by what `compile` returned.
 _stages: weakref.WeakKeyDictionary[Any, tuple[Function, Traced]] = weakref.WeakKeyDictionary()
 _compiled: weakref.WeakKeyDictionary[Any, _core.WatchedJax] = weakref.WeakKeyDictionary()
@@ -79,9 +80,6 @@ def _function_for(source: Any, is_mapped: bool) -> Function:
             return _mapped_functions.setdefault(source, function)
         return _functions.setdefault(source, function)
     return function
-
-
-_mapped_functions: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
 
 
 def _watching(transform: Callable[..., Any], is_pmap: bool = False) -> Callable[..., Any]:

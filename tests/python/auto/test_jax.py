@@ -1,0 +1,80 @@
+"""`stepwatch run` on loops that use JAX alone."""
+
+import subprocess
+import sys
+
+import pytest
+from helpers.command_line import PROGRAM
+from jax_runs import assert_recorded, rows_of, run_loops
+
+import stepwatch
+
+LOOPS = [
+    *("decoys", "only_state", "loss_in_aux", "pullback", "running_sum", "loss_scale"),
+    *("ahead_of_time", "lowered_to_print", "jitted_again", "static_mode"),
+    *("scanned_steps", "scanned_steps_on_one_batch", "accumulated", "accumulated_eagerly"),
+    *("micro_batches", "divided_micro_batches", "listed_micro_batches"),
+    *("mapped", "mapped_with_own_losses", "on_a_mesh", "shard_mapped"),
+    *("frozen_weights", "drawn_from_a_data_set", "attacked", "gan", "evaluated"),
+    *("on_a_thread", "handled_as_usual"),
+]
+COUNTING = """
+import os, pickle, sys, jax
+
+@jax.jit
+def train(state, batch):
+    loss, gradient = jax.value_and_grad(lambda w: ((batch @ w) ** 2).mean())(state["w"])
+    return {"w": state["w"] - gradient / 64, "step": state["step"] + 1}, loss
+
+state = {"w": jax.numpy.ones(4), "step": 0}
+if os.path.exists("state"):
+    state = pickle.load(open("state", "rb"))
+while state["step"] < int(sys.argv[1]):
+    state, loss = train(state, jax.numpy.ones((8, 4)))
+pickle.dump(state, open("state", "wb"))
+"""
+
+
+@pytest.fixture(scope="module")
+def loops(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("loops")
+    plain, _ = run_loops("jax_loops.py", LOOPS, directory, is_recorded=False)
+    return directory, plain, *run_loops("jax_loops.py", LOOPS, directory)
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_is_recorded_exactly_and_is_traced_and_trained_as_without(loops, name):
+    directory, plain, printed, _ = loops
+    assert printed[name] == plain[name]
+    assert_recorded(directory / f"run-{name}", printed[name])
+
+
+def test_each_loop_is_introduced_once_and_no_hook_fails(loops):
+    errors = loops[-1]
+    assert errors.count("To change that") == len(LOOPS)
+    assert "stepwatch: recording" not in errors
+    assert "each of the 2 updates in a call of <lambda>; the loss is its result 1; " in errors
+
+
+def test_names_choose_the_step_the_loss_and_the_batch(tmp_path):
+    flags = ("--step", "train", "--loss", "loss", "--batch", "frozen")
+    printed, errors = run_loops("jax_loops.py", ["decoys", "frozen_weights"], tmp_path, *flags)
+    losses = [row["loss"] - 1 for row in rows_of(tmp_path / "run-decoys")]
+    assert losses == pytest.approx(printed["decoys"]["losses"], rel=1e-3)
+    assert stepwatch.report(tmp_path / "run-frozen_weights")["totals"]["samples"] == 6 * 3
+    assert "without samples and tokens, after NameError: the step has no argument" in errors
+    assert "without the loss, after NameError: the step's numbers are" in errors
+
+
+def test_a_named_gradient_makes_a_step_of_each_call(tmp_path):
+    flags = ("--step", "loss_of", "--loss", "none", "--batch", "none")
+    run_loops("jax_loops.py", ["accumulated"], tmp_path, *flags)
+    rows = rows_of(tmp_path / "run-accumulated")
+    assert [(row.get("loss"), row.get("samples")) for row in rows] == [(None, None)] * 12
+
+
+def test_a_resume_goes_on_from_the_counter_in_the_state(tmp_path):
+    for last in ("10", "14"):
+        words = [PROGRAM, "run", "--dir", "run", "--", sys.executable, "-c", COUNTING, last]
+        subprocess.run(words, cwd=tmp_path, check=True, timeout=240)
+    assert [row["step"] for row in rows_of(tmp_path / "run")] == list(range(1, 15))
