@@ -49,6 +49,11 @@ if(STEPWATCH_BUILD_CLI OR STEPWATCH_BUILD_PYTHON)
   add_subdirectory(src/report)
 endif()
 
+if(STEPWATCH_BUILD_PYTHON OR STEPWATCH_BUILD_TESTS)
+  stepwatch_archive(stepwatch_loop loop)
+  target_link_libraries(stepwatch_loop PUBLIC stepwatch)
+endif()
+
 if(STEPWATCH_BUILD_CLI)
   add_subdirectory(src/cli)
 endif()

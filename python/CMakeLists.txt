@@ -7,7 +7,7 @@ stepwatch_glob(binding_sources src)
 nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN stepwatch
   ${binding_sources})
 stepwatch_internal_target(_core)
-target_link_libraries(_core PRIVATE stepwatch_report)
+target_link_libraries(_core PRIVATE stepwatch_report stepwatch_loop)
 # Nothing but the module's entry point is exported, so nothing can clash with a framework.
 target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
 

@@ -17,8 +17,9 @@
 namespace stepwatch {
 
 namespace detail {
+class Amount;
 class Producer;
-}
+}  // namespace detail
 
 /// A number, a number that is not ready yet, or nothing.
 class Value {
@@ -46,6 +47,7 @@ class Value {
   Value(std::vector<double> numbers);
 
  private:
+  friend class detail::Amount;
   friend class detail::Producer;
   enum class Type : std::uint8_t { absent, real, integer, pending };
 

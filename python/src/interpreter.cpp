@@ -106,6 +106,12 @@ nb::object call(nb::handle function, std::initializer_list<nb::handle> arguments
   return vectorcall(PyObject_Vectorcall, function, arguments);
 }
 
+PyObject* pass_on(nb::handle function, PyObject* const* objects, std::size_t flagged_count,
+                  PyObject* names) {
+  return or_sleep_for_ever(
+      [&] { return PyObject_Vectorcall(function.ptr(), objects, flagged_count, names); });
+}
+
 nb::object call_with(nb::handle function, nb::handle arguments, nb::handle keywords) {
   return result_of([&] { return PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()); });
 }

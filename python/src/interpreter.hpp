@@ -53,6 +53,9 @@ Shared share(nb::handle object);
 /// Calls with the lock held. An exception comes back as nb::python_error.
 nb::object call(nb::handle function, std::initializer_list<nb::handle> arguments = {});
 nb::object call(nb::handle function, std::span<const nb::handle> arguments);
+/// A vectorcall. It returns null, with the error set, if the function raises.
+PyObject* pass_on(nb::handle function, PyObject* const* objects, std::size_t flagged_count,
+                  PyObject* names);
 /// With a tuple of arguments, and a dict of keywords or null.
 nb::object call_with(nb::handle function, nb::handle arguments, nb::handle keywords);
 /// Calls a method of the first argument.

@@ -15,6 +15,7 @@
 #include "stepwatch/stepwatch.hpp"
 #include "support/config.hpp"
 #include "support/secrets.hpp"
+#include "torch_loop.hpp"
 #include "torch_queue.hpp"
 #include "uncompiled.hpp"
 
@@ -89,6 +90,10 @@ NB_MODULE(_core, module) {
   auto run_class = bind_run(module);
   bind_phase(module, run_class);
   bind_data(module, run_class);
+  bind_hook(module);
+  bind_loop(module);
+  bind_loss_graph(module);
+  bind_torch_loop(module);
   leave_methods_uncompiled(run_class);
   leave_methods_uncompiled(module.attr("Phase"));
   module.def("begin_exit", detail::begin_exit);

@@ -51,10 +51,7 @@ PyObject* take_values(PyObject* self, PyObject* const* objects, Py_ssize_t posit
   return guarded([&] {
     auto& run = native<NativeRun>(self);
     if (run.engine().producer(ends_step ? "step" : "add") == nullptr) Py_RETURN_NONE;
-    if (ends_step && !std::exchange(run.told_adapter, true)) {
-      const Uncompiled uncompiled;
-      call(run.reader.adapter.attr("first_step"));
-    }
+    if (ends_step) run.note_step();
     Arguments arguments(run.reader, false);
     arguments.take_keywords(objects, positional, names, ends_step);
     arguments.finish(ends_step);
@@ -116,6 +113,12 @@ NativeRun::~NativeRun() { std::erase(live_runs(), this); }
 int NativeRun::traverse(visitproc visit, void* arg) const {
   for (const Shared& object : used_) Py_VISIT(object.get());
   return 0;
+}
+
+void NativeRun::note_step() {
+  if (std::exchange(has_told_adapter_, true)) return;
+  const Uncompiled uncompiled;
+  call(reader.adapter.attr("first_step"));
 }
 
 void NativeRun::close(std::string error, nb::handle traceback) {

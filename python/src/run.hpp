@@ -24,17 +24,19 @@ class NativeRun {
 
   /// Shows the collector what it refers to, so that a trainer whose method is a sink can be freed.
   int traverse(visitproc visit, void* arg) const;
+  /// Call it before each step: at the first, the adapter looks for the device.
+  void note_step();
   void close(std::string error, nb::handle traceback);
 
   Run run;
   ValueReader reader;
-  bool told_adapter = false;  ///< Of the first step.
 
   detail::Engine& engine() { return detail::Access::engine(run); }
 
  private:
   // Each is the one reference that the run's threads share. From `close` on it is theirs alone.
   std::vector<Shared> used_;
+  bool has_told_adapter_ = false;
 };
 
 /// A `tp_traverse` for a class with a `traverse`.

@@ -62,14 +62,23 @@ const ExchangeApi* find_exchange_api(nb::handle type) {
 }
 
 // One call, where each attribute would be one. It needs torch 2.10, and a dense tensor.
-std::optional<TensorFacts> ask_dlpack(nb::handle object) {
+bool describe_tensor(nb::handle object, nb::dlpack::dltensor& tensor) {
   static const ExchangeApi* const api = find_exchange_api(object.type());
-  if (api == nullptr) return std::nullopt;
+  if (api == nullptr) return false;
+  if (api->describe(object.ptr(), &tensor) == 0) return true;
+  PyErr_Clear();
+  return false;
+}
+
+TensorShape shape_from(std::span<const std::int64_t> lengths, bool holds_ids) {
+  return {static_cast<int>(lengths.size()), lengths.empty() ? 1 : lengths[0],
+          lengths.size() < 2 ? 1 : lengths[1],
+          std::ranges::count(lengths, 1) == std::ssize(lengths), holds_ids};
+}
+
+std::optional<TensorFacts> ask_dlpack(nb::handle object) {
   nb::dlpack::dltensor tensor;
-  if (api->describe(object.ptr(), &tensor) != 0) {
-    PyErr_Clear();
-    return std::nullopt;
-  }
+  if (!describe_tensor(object, tensor)) return std::nullopt;
   TensorFacts facts{.device_index = tensor.device.device_id,
                     .dimensions = tensor.ndim,
                     .address = static_cast<const char*>(tensor.data) + tensor.byte_offset};
@@ -122,6 +131,27 @@ nb::handle torch_dtype(std::size_t type) {
 TensorFacts facts_of(nb::handle tensor) {
   const auto facts = ask_dlpack(tensor);
   return facts ? *facts : ask_attributes(tensor);
+}
+
+std::optional<TensorShape> shape_of(nb::handle object) {
+  static const nb::handle plain_type =
+      nb::getattr(nb::module_::import_("torch"), "Tensor").release();
+  if (PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(plain_type.ptr())) == 0)
+    return std::nullopt;
+  if (nb::dlpack::dltensor tensor;
+      object.type().is(plain_type) && describe_tensor(object, tensor)) {
+    const bool holds_ids =
+        tensor.dtype.code == static_cast<std::uint8_t>(Code::Int) && tensor.dtype.bits >= 32;
+    return shape_from({tensor.shape, static_cast<std::size_t>(tensor.ndim)}, holds_ids);
+  }
+  if (object.attr("is_nested").is(Py_True)) return std::nullopt;
+  std::vector<std::int64_t> lengths;
+  for (const nb::handle length : nb::object(object.attr("shape"))) {
+    if (!PyLong_CheckExact(length.ptr())) return std::nullopt;
+    lengths.push_back(nb::cast<std::int64_t>(length));
+  }
+  const std::string type = nb::str(nb::object(object.attr("dtype"))).c_str();
+  return shape_from(lengths, type == "torch.int64" || type == "torch.int32");
 }
 
 std::optional<Number> read_in_place(nb::handle tensor, const TensorFacts& facts) {

@@ -37,6 +37,17 @@ struct TensorFacts {
 /// Of a tensor that is no subclass.
 TensorFacts facts_of(nb::handle tensor);
 
+struct TensorShape {
+  int dimensions = 0;
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+  bool is_one_number = true;
+  bool holds_ids = false;  ///< Integers of a type that an embedding takes.
+};
+
+/// Nothing for an object that is no tensor, or whose lengths are symbolic or ragged.
+std::optional<TensorShape> shape_of(nb::handle object);
+
 /// Reads a CPU tensor where it lies, which is quicker than item(). Nothing for an unusual one.
 std::optional<Number> read_in_place(nb::handle tensor, const TensorFacts& facts);
 

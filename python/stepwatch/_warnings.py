@@ -6,6 +6,8 @@ import sys
 import weakref
 from collections.abc import Callable
 
+from ._signals import pass_on_if_the_scripts
+
 Warn = Callable[[str], object]
 
 
@@ -33,7 +35,8 @@ def never_raising(on_warning: Warn | None) -> Warn:
     def warn(message: str) -> None:
         try:
             (on_warning or print_warning)(message)
-        except Exception:
+        except Exception as error:
+            pass_on_if_the_scripts(error)
             print_warning(message)
 
     return warn

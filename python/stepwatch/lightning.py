@@ -1,13 +1,11 @@
 """One callback that records a Lightning `Trainer.fit`."""
 
-import contextlib
 import math
 import sys
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from ._core import Phase
 from ._scalars import scalars
 from ._trainers.callback import TrainerCallback, learning_rate, loss_of
 from ._trainers.lightning_metrics import LoggedMetrics, logged_loss
@@ -37,7 +35,7 @@ class StepwatchCallback(TrainerCallback, Callback):
         self._trainer = trainer
         self._ending: dict[str, Any] | None = None  # A step's values, until it is ended.
         total = trainer.estimated_stepping_batches if pl_module.automatic_optimization else 0
-        self._open(
+        is_open = self._open(
             trainer.global_step,
             [pl_module],
             lambda: _hyperparameters(trainer.datamodule) | _hyperparameters(pl_module),
@@ -45,6 +43,8 @@ class StepwatchCallback(TrainerCallback, Callback):
             world_size=trainer.world_size,
             total_steps=int(total) if 0 < total < math.inf else None,
         )
+        if not is_open:
+            return
         self._logged = LoggedMetrics()
         self._new_for_epoch(trainer)  # Those of an earlier fit.
         self._backwards: list[Any] = []
@@ -60,17 +60,16 @@ class StepwatchCallback(TrainerCallback, Callback):
     def _watch_fetches(self, profiler: Any) -> None:
         start: Callable[[str], None] = profiler.start
         stop: Callable[[str], None] = profiler.stop
-        fetches: list[Phase] = []
 
         def on_start(action_name: str) -> None:
             start(action_name)
             if self._run and action_name == _FETCH_ACTION:
                 self._end_step()
-                fetches.append(self._run.phase("data").begin())
+                self._loop.begin("data")
 
         def on_stop(action_name: str) -> None:
-            if fetches and action_name == _FETCH_ACTION:
-                fetches.pop().end()
+            if action_name == _FETCH_ACTION:
+                self._loop.end("data")
             stop(action_name)
 
         self._replace(profiler, "start", on_start)
@@ -81,8 +80,11 @@ class StepwatchCallback(TrainerCallback, Callback):
 
         def save_checkpoint(*arguments: Any, **options: Any) -> Any:
             self._end_step()
-            with self._run.phase("checkpoint") if self._run else contextlib.nullcontext():
+            self._loop.begin("checkpoint")
+            try:
                 return save(*arguments, **options)
+            finally:
+                self._loop.end("checkpoint")
 
         self._replace(trainer, "save_checkpoint", save_checkpoint)
 
@@ -93,7 +95,7 @@ class StepwatchCallback(TrainerCallback, Callback):
         def on_batch_end() -> None:
             self._end_step()
             if self._phase and self._trainer.validating:
-                self._add_metrics(self._phase, self._new_for_batch(self._trainer))
+                self._add_metrics(self._new_for_batch(self._trainer), self._phase)
             original()
 
         self._replace(connector, "on_batch_end", on_batch_end)
@@ -102,9 +104,9 @@ class StepwatchCallback(TrainerCallback, Callback):
         if self._run is None or self._ending is None:
             return
         values, self._ending = self._ending, None
-        self._add_metrics(self._run, self._new_for_batch(self._trainer))
+        self._add_metrics(self._new_for_batch(self._trainer))
         with self._optional("some steps are"):
-            (self._run.step if "step" in values else self._run.add)(**values)
+            (self._loop.step if "step" in values else self._loop.add)(**values)
 
     def _watch_backward(self, strategy: Any) -> None:
         """The hook before it gets the loss only after mixed precision has scaled it."""
@@ -158,7 +160,7 @@ class StepwatchCallback(TrainerCallback, Callback):
         else:
             loss = self._manual_loss(outputs, stepped and self._batches_in_step == 1)
         metrics = self._new_for_batch(trainer)
-        self._add_metrics(self._run, metrics)
+        self._add_metrics(metrics)
         self._logs_rate |= "lr" in metrics
         self._ending = {"loss": loss} | self._counts(batch)
         if stepped:
@@ -200,7 +202,7 @@ class StepwatchCallback(TrainerCallback, Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        if self._phase is None:
+        if not self._phase:
             return
         metrics, counts = self._new_for_batch(trainer), self._counts(batch, training=False)
         loss = loss_of(outputs)
@@ -211,8 +213,8 @@ class StepwatchCallback(TrainerCallback, Callback):
         loss = logged_loss(metrics) if loss is None else loss
         if loss is not None:
             self._has_eval_loss.add(dataloader_idx)
-        self._phase.add(**{"loss": loss} | counts)
-        self._add_metrics(self._phase, metrics)
+        self._loop.add_to(self._phase, **{"loss": loss} | counts)
+        self._add_metrics(metrics, self._phase)
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         if metrics := self._new_for_epoch(trainer, validating=True):
@@ -220,9 +222,9 @@ class StepwatchCallback(TrainerCallback, Callback):
         if self._phase:
             lacking = set(range(len(trainer.num_val_batches))) - self._has_eval_loss
             losses = {f"{loader}/loss": logged_loss(metrics, loader) for loader in lacking}
-            self._add_metrics(self._phase, metrics | losses)
+            self._add_metrics(metrics | losses, self._phase)
             if not self._has_eval_loss and (loss := logged_loss(metrics)) is not None:
-                self._phase.add(loss=loss)
+                self._loop.add_to(self._phase, loss=loss)
         self._switch(None)
 
     def on_fit_end(self, trainer: Any, pl_module: Any) -> None:
@@ -232,6 +234,8 @@ class StepwatchCallback(TrainerCallback, Callback):
         self._close(error=exception)
 
     def state_dict(self) -> dict[str, Any]:
+        if self._added_by_hooks:
+            return {}
         return run.state_dict() if (run := self.run) else dict(self._saved or {})
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

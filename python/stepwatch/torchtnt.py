@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from torchtnt.framework.auto_unit import AutoUnit
 from torchtnt.framework.callback import Callback
 
@@ -19,22 +20,21 @@ class StepwatchCallback(TrainerCallback, Callback):
     _FIRST_HOOK = "on_train_start"
 
     def on_train_start(self, state: Any, unit: Any) -> None:
-        if self not in unit.tracked_misc_statefuls().values():
+        if not self._added_by_hooks and self not in unit.tracked_misc_statefuls().values():
             unit.stepwatch = self  # A unit's checkpoints hold the states of its attributes.
         batches = unit.train_progress.num_steps_completed
         restored = self._saved and self._saved["batches"] == batches
         step = self._saved["step"] if self._saved and restored else _steps_done(unit)
         total = state.train_state.max_steps if _accumulation(unit) == 1 else None
-        self._open(step, list(unit.tracked_modules().values()), total_steps=total)
+        if not self._open(step, list(unit.tracked_modules().values()), total_steps=total):
+            return
         self._state, self._unit = state, unit
         self._batches = batches
         self._batch: Any = None
         self._update: dict[str, Any] | None = None
         self._watch_batches(unit)
-        optimizers = unit.tracked_optimizers().values()
-        self._sees_updates = bool(optimizers)
-        for optimizer in optimizers:
-            self._undo.append(optimizer.register_step_post_hook(self._on_update).remove)
+        self._optimizers = set(map(id, unit.tracked_optimizers().values()))
+        self._undo.append(register_optimizer_step_post_hook(self._on_update).remove)
 
     def _watch_batches(self, unit: Any) -> None:
         """No hook shows a batch, or says when its fetch begins."""
@@ -63,7 +63,8 @@ class StepwatchCallback(TrainerCallback, Callback):
             self._replace(unit, "get_next_eval_batch", fetch_eval)
 
     def _on_update(self, optimizer: Any, *_: object) -> None:
-        self._update = self._update or {"lr": learning_rate(optimizer)}
+        if id(optimizer) in self._optimizers:
+            self._update = self._update or {"lr": learning_rate(optimizer)}
 
     def on_train_step_end(self, state: Any, unit: Any) -> None:
         if self._run is None or self._batches == unit.train_progress.num_steps_completed:
@@ -71,13 +72,13 @@ class StepwatchCallback(TrainerCallback, Callback):
         self._batches = unit.train_progress.num_steps_completed
         scale = _accumulation(unit) if isinstance(unit, AutoUnit) else 1  # It has divided by this.
         output = state.train_state.step_output
-        self._add_metrics(self._run, _beside_the_loss(output))
+        self._add_metrics(_beside_the_loss(output))
         values = self._take_values(loss_of(output, scale), training=True)
         update, self._update = self._update, None
-        if update or not self._sees_updates:
-            self._run.step(**(update or {}) | values)
+        if update or not self._optimizers:
+            self._loop.step(**(update or {}) | values)
         else:
-            self._run.add(**values)
+            self._loop.add(**values)
 
     def _take_values(self, loss: Any, training: bool) -> dict[str, Any]:
         batch, self._batch = self._batch, None
@@ -92,7 +93,7 @@ class StepwatchCallback(TrainerCallback, Callback):
         if self._phase:
             output = state.eval_state.step_output
             values = self._take_values(loss_of(output), training=False)
-            self._phase.add(**metrics_in(_beside_the_loss(output)) | values)
+            self._loop.add_to(self._phase, **metrics_in(_beside_the_loss(output)) | values)
 
     def on_eval_end(self, state: Any, unit: Any) -> None:
         self._switch(None)

@@ -31,17 +31,16 @@ _RUNNING_TOTALS = ("num_tokens", "num_input_tokens_seen")
 
 
 class _NotCopied:
-    """A function on the model. A copied or pickled model gets `stand_in` in its place."""
+    """A hook on the model. A copied or pickled model gets one that does nothing."""
 
-    def __init__(self, function: Callable[..., Any], stand_in: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._stand_in = stand_in
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
+    def __call__(self, *args: Any) -> Any:
+        return self._function(*args)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial, (self._stand_in,)
+        return partial, (_no_hook,)
 
 
 def _no_hook(*_: object) -> None:
@@ -73,7 +72,7 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
         self._evaluation_logs: dict[str, Any] = {}
         self._lr = None
         model = kwargs["model"]
-        self._open(
+        is_open = self._open(
             state.global_step,
             [model],
             lambda: _hyperparameters(args, model),
@@ -82,13 +81,14 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
             total_steps=state.max_steps or None,
             reduce=dict.fromkeys(_RUNNING_TOTALS, "last"),
         )
+        if not is_open:
+            return
         with self._optional("the loss and the counts are"):
             self._watch_training(_calling_trainer())
         self._watch_model(model)
         self._switch("eval" if args.eval_on_start else None)
 
     def _watch_model(self, model: torch.nn.Module) -> None:
-        @torch.compiler.disable  # type: ignore[untyped-decorator]
         def before(module: torch.nn.Module, given: tuple[Any, ...], named: dict[str, Any]) -> None:
             if module is not model:
                 return
@@ -99,8 +99,12 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
                 self._end_step()
                 self._switch("eval")
 
-        hook = model.register_forward_pre_hook(_NotCopied(before, _no_hook), with_kwargs=True)
-        self._undo.append(hook.remove)
+        # The hooks of `stepwatch run` see the outermost module, which may wrap the model.
+        if self._host.listen(lambda _outermost, *given: before(model, *given)):
+            self._undo.append(lambda: self._host.listen(None))
+        else:
+            hook = _NotCopied(torch.compiler.disable(before))
+            self._undo.append(model.register_forward_pre_hook(hook, with_kwargs=True).remove)
 
     def _watch_training(self, trainer: Any) -> None:
         train, compute = trainer.training_step, trainer.compute_loss
@@ -170,7 +174,7 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
             counts["loss_tokens"] = counts["samples"]
         if self._run:
             self._estimate_flops(shaped, counts)
-            self._run.add(**{"loss": batch.loss} | self._with_users_counts(batch.inputs, counts))
+            self._loop.add(**{"loss": batch.loss} | self._with_users_counts(batch.inputs, counts))
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._end_step()
@@ -196,7 +200,7 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
     def _end_step(self) -> None:
         step, self._ended_step = self._ended_step, None
         if self._run and step is not None:
-            self._run.step(step=step, lr=self._lr)
+            self._loop.step(step=step, lr=self._lr)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if not control.should_log or self._ended_step is None:
@@ -212,11 +216,11 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
         is_trainers = "learning_rate" in logs and "loss" in logs
         metrics = _metrics(logs, "train") if is_trainers else logs
         if self._in_step or self._ended_step is not None:
-            self._add_metrics(self._run, metrics)
+            self._add_metrics(metrics)
         else:
             with self._optional("some metrics are"):
                 self._run.log(scalars(metrics))
-        if self._phase is None and not self._in_step and (is_trainers or self._ended_step is None):
+        if not self._phase and not self._in_step and (is_trainers or self._ended_step is None):
             self._begin_next(args, state, control)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -225,9 +229,9 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
         prefix = _prefix_of(metrics) or "eval"
         self._switch("eval" if prefix == "eval" else f"eval/{prefix.removeprefix('eval_')}")
         if self._phase:
-            self._phase.add(loss=metrics.get(f"{prefix}_loss"))
+            self._loop.add_to(self._phase, loss=metrics.get(f"{prefix}_loss"))
             own = {k: v for k, v in metrics.items() if k not in ("epoch", "num_input_tokens_seen")}
-            self._add_metrics(self._phase, _metrics(own, prefix))
+            self._add_metrics(_metrics(own, prefix), self._phase)
         self._switch(None)
         if args.save_strategy == "best" and _is_best(args, state, metrics):
             self._begin_checkpoint(args, state)
@@ -256,7 +260,7 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
 
     def _begin_checkpoint(self, args: Any, state: Any) -> None:
         self._switch("checkpoint")
-        if self._run and args.should_save:
+        if self._run and args.should_save and not self._added_by_hooks:
             state.stateful_callbacks[_STATE_KEY] = self._run.state_dict()
 
 

@@ -2,5 +2,5 @@
 stepwatch_glob(sources ${CMAKE_CURRENT_SOURCE_DIR})
 add_executable(stepwatch_test ${sources})
 stepwatch_test_target(stepwatch_test)
-target_link_libraries(stepwatch_test PRIVATE GTest::gtest_main)
+target_link_libraries(stepwatch_test PRIVATE stepwatch_loop GTest::gtest_main)
 gtest_discover_tests(stepwatch_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)

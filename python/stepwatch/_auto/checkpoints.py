@@ -1,41 +1,67 @@
-"""Saves as the phase "checkpoint"."""
+"""Saves as the phase "checkpoint", and the saves and loads that tell where a resume goes on from."""
 
 import io
-import sys
+import os
 from typing import Any
 
-from .._core import Phase
-from .recording import end_phase, guarded, recording, wrap
+from . import history
+from .recording import guarded, recording, replace
 
-_FUNCTIONS = {
-    "torch": ["save"],
-    "torch.distributed.checkpoint": ["save", "async_save"],
-    "safetensors.torch": ["save_file"],
-}
-_saving: list[bool] = []
+_WHAT = "checkpoints"
+_PLACE_NAMES = ("f", "filename", "checkpoint_id", "storage_writer", "storage_reader")
 
 
-@guarded("checkpoints")
-def _begin(*arguments: Any, **options: Any) -> Phase | None:
+def _place(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    given = (*arguments[:1], *map(options.get, _PLACE_NAMES))
+    return next((place for place in given if place is not None), None)
+
+
+def _path_of(place: Any) -> str | None:
+    """Of a path, an open file, or torch.distributed.checkpoint's writer or reader."""
+    if not isinstance(place, str | os.PathLike):
+        place = getattr(place, "name", None) or getattr(place, "path", None)
+    return os.fsdecode(place) if isinstance(place, str | os.PathLike) else None
+
+
+@guarded(_WHAT)
+def _begin_save(_saved: object = None, /, *arguments: Any, **options: Any) -> list[Any] | None:
+    place = _place(arguments, options)
     # Pickling a tensor saves it into memory too.
-    in_memory = any(isinstance(each, io.BytesIO) for each in (*arguments, *options.values()))
-    if in_memory or _saving or not recording.is_here():
+    if isinstance(place, io.BytesIO) or not recording.loop.is_here():
         return None
-    recording.catch_up()
-    phase = recording.phases["checkpoint"].begin()
-    _saving.append(True)
-    return phase
+    recording.loop.begin("checkpoint")
+    return [place]
 
 
-def _end(phase: Phase, _result: object) -> None:
-    _saving.clear()
-    end_phase(phase)
+@guarded(_WHAT)
+def _end_save(begun: list[Any], _result: object) -> None:
+    recording.loop.end("checkpoint")
+    if recording.run and (path := _path_of(begun[0])):
+        history.note_save(path, recording.run.steps)
 
 
-def hook_save(module: Any) -> None:
-    for name in _FUNCTIONS[module.__name__]:
-        original = getattr(module, name)
-        hooked = wrap(original, _begin, _end)
-        # It is pickled by the name that it was defined under.
-        for owner in (module, sys.modules[original.__module__]):
-            setattr(owner, name, hooked)
+@guarded(_WHAT)
+def _on_load(*arguments: Any, **options: Any) -> None:
+    if path := _path_of(_place(arguments, options)):
+        history.note_load(path)
+
+
+def hook_torch(torch: Any) -> None:
+    replace(torch, "save", _begin_save, _end_save)
+    torch.jit._builtins._register_builtin(torch.save, "aten::save")  # It knows each by its id.
+    replace(torch, "load", _on_load)
+    on_weights = guarded(_WHAT)(lambda *_, **__: history.note_load(None))
+    on_optimizer = guarded(_WHAT)(lambda *_, **__: history.note_optimizer_load())
+    replace(torch.nn.Module, "load_state_dict", on_weights)
+    replace(torch.optim.Optimizer, "load_state_dict", on_optimizer)
+
+
+def hook_distributed(module: Any) -> None:
+    for name in ("save", "async_save"):
+        replace(module, name, _begin_save, _end_save)
+    replace(module, "load", lambda *_, **options: _on_load(**options))
+
+
+def hook_safetensors(module: Any) -> None:
+    replace(module, "save_file", _begin_save, _end_save)
+    replace(module, "load_file", _on_load)

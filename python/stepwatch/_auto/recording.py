@@ -1,18 +1,20 @@
-"""The one run of a process under `stepwatch run`, and what keeps a hook from harming training."""
+"""A process's run under `stepwatch run`, and what keeps a hook from harming training."""
 
 import contextlib
 import fcntl
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from .. import _exchange
-from .._core import Phase, placement
+from .._core import Loop, hook, placement
 from .._run.run import Run
+from .._signals import pass_on_if_the_scripts
 from .._warnings import first_line, print_warning
+from . import history
+from .settings import setting, user_options
 
 if TYPE_CHECKING:
     from .._storage.spool import Spool
@@ -21,80 +23,92 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 # If the hooks for this fail, there is no use in the others.
 STEPS = "steps"
-_PHASES = ("data", "forward", "backward", "optimizer", "eval", "checkpoint")
-
-
-def setting(name: str) -> str:
-    """An option of `stepwatch run`, or ""."""
-    return os.environ.get(f"STEPWATCH_RUN_{name.upper()}", "")
-
-
-def run_options() -> dict[str, Any]:
-    """The console is the script's. An MPI exchange would wait for ranks that never train."""
-    exchange = "dir" if _exchange.running_engine("auto")[0] == "mpi" else "auto"
-    return {"sinks": ("jsonl", "tensorboard"), "exchange": exchange}
 
 
 class _HookedRun(Run):
     def _end(self, error: BaseException | None) -> None:
-        if recording.run is self:
-            recording.finish()
-        super()._end(error)
+        try:
+            if recording.run is self:
+                recording.leave()
+        finally:
+            super()._end(error)
 
 
 class Recording:
     def __init__(self) -> None:
+        self.loop = Loop(self)
         self.run: Run | None = None
-        self.thread: int | None = None  # The training thread's id, while the run is open.
         self.stopped = False
         self.off: set[str] = set()
-        self.evaluation: Phase | None = None
-        self.phases: dict[str, Phase] = {}  # Each is begun again and again.
-        self.has_compiled_update = False  # No hook can run in one, so the next event ends it.
-        self.end_compiled_update: Callable[[], object] = lambda: None
+        # A trainer's callback will open the run, so the hooks open none.
+        self.is_held = False
+        # An adapter's, for a run that the generic hooks open. "own_count" is as in `open`.
+        self.options: dict[str, Any] = {}
         self.on_open: list[Callable[[], object]] = []
-        self.on_stop: list[Callable[[], object]] = []
+        # The tracker calls it with what it took for a step: see `Introduction` in C++.
+        self.on_first_steps: Callable[[list[int], bool, bool, dict[str, Any]], object] = _nothing
         self._told: set[str] = set()
+        self._has_trained = False
 
-    def open(self, **options: Any) -> None:
-        """Training has begun on this thread, unless it is a loader's worker."""
-        data = sys.modules.get("torch.utils.data")
-        if self.run or self.stopped or (data and data.get_worker_info()):
+    def open(self, own_count: int | None = None, **options: Any) -> None:
+        """Training has begun on this thread. `own_count` is the steps that its state has had."""
+        if self.run or self.stopped or self.is_held:
             return
+        data = sys.modules.get("torch.utils.data")
+        if data and data.get_worker_info():
+            return self.stop()
         if not _is_first_to_train():
             print_warning(f"process {os.getpid()} is not recorded, since another already trains")
             return self.stop()
-        self.run = _HookedRun(setting("dir"), **run_options(), **options)
-        self.phases = {name: self.run.phase(name) for name in _PHASES}
-        self.thread = threading.get_ident()
-        os.register_at_fork(after_in_child=self._forget)
-        os._exit = wrap(os._exit, guarded(STEPS)(self._before_exit))
+        options |= self.options
+        start, step_offset = history.start(options.pop("own_count", own_count))
+        if options.get("total_steps"):
+            options["total_steps"] += step_offset
+        options = _usual_options() | options | start | user_options()
+        self.join(_HookedRun(setting("dir"), **options), step_offset)
+
+    def join(self, run: Run, step_offset: int = 0) -> None:
+        """From now on the hooks' facts go to this run."""
+        self.loop.attach(run, _ranks(), step_offset)
+        self.run = run
+        if not self._has_trained:
+            self._has_trained = True
+            os.register_at_fork(after_in_child=self._forget)
+            os._exit = hook(os._exit, guarded(STEPS)(self._before_exit))
         for callback in self.on_open:
             callback()
 
-    def is_here(self) -> bool:
-        return self.thread == threading.get_ident()
+    def leave(self) -> None:
+        """The run is about to close."""
+        try:
+            self.loop.detach()
+        except Exception as error:
+            pass_on_if_the_scripts(error)
+        finally:
+            self.run = None
 
-    def catch_up(self) -> None:
-        if self.has_compiled_update:
-            self.has_compiled_update = False
-            self.end_compiled_update()
+    def end_training(self) -> None:
+        """Closes the run. The next training opens another."""
+        run = self.run
+        self.leave()
+        if isinstance(run, _HookedRun):
+            run._end(None)
 
-    def pause(self) -> None:
-        if self.evaluation is None:
-            self.evaluation = self.phases["eval"].begin()
-
-    def resume(self) -> None:
-        if self.evaluation is not None:
-            self.evaluation.end()
-            self.evaluation = None
+    def stop(self) -> None:
+        """Nothing more is recorded in this process."""
+        self.end_training()
+        self._forget()
 
     def tell(self, topic: str, message: str) -> None:
         """Once for each topic. All ranks run one script, so rank 0 speaks for them."""
-        if self.run and topic not in self._told:
-            self._told.add(topic)
-            if not self.run._settled_rank()():
-                self.run._warn(message)
+        if topic in self._told:
+            return
+        self._told.add(topic)
+        if self.run is None:
+            if not (_exchange.running_engine("auto")[1] or placement(None, None))[0]:
+                print_warning(message)
+        elif not self.run._settled_rank()():
+            self.run._warn(message)
 
     def introduce(self, step: str, loss: str, values: Mapping[str, Any]) -> None:
         """`values` are the first step's. A count on a device is not waited for."""
@@ -110,7 +124,9 @@ class Recording:
             "To change that, give `stepwatch run` --step, --loss or --batch",
         )
 
-    def turn_off(self, what: str, error: Exception) -> None:
+    def turn_off(self, what: str, error: BaseException) -> None:
+        """Raises the error again if it is the script's own."""
+        pass_on_if_the_scripts(error)
         self.off.add(what)
         fault = f"{type(error).__name__}: {first_line(error)}"
         if what != STEPS:
@@ -119,27 +135,18 @@ class Recording:
             print_warning(f"recording ends, after {fault}; training goes on")
             self.stop()
 
-    def finish(self) -> None:
-        """The run is about to close."""
-        callbacks, self.on_stop = self.on_stop, []
-        for callback in (*callbacks, self.resume):
-            with contextlib.suppress(Exception):
-                callback()
-        self._forget()
-
-    def stop(self) -> None:
-        run = self.run
-        self.finish()
-        if run:
-            run._end(None)
-
     def _forget(self) -> None:
-        self.run = self.thread = self.evaluation = None
+        self.loop.stop()
+        self.run = None
         self.stopped = True
 
-    def _before_exit(self, *_: object, **__: object) -> None:
-        if self.is_here():
+    def _before_exit(self, /, *_: object, **__: object) -> None:
+        if self.loop.is_here():
             self.stop()
+
+
+def _nothing(*_: object) -> None:
+    pass
 
 
 recording = Recording()
@@ -148,13 +155,13 @@ recording = Recording()
 def guarded(
     what: str,
 ) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result | None]]:
-    """After an exception, the hooks for `what` do nothing and return None."""
+    """After a fault, the hooks for `what` do nothing and return None."""
 
-    def decorate(hook: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result | None]:
+    def decorate(work: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result | None]:
         def _guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result | None:
             if not recording.stopped and what not in recording.off:
                 try:
-                    return hook(*arguments, **options)
+                    return work(*arguments, **options)
                 except Exception as error:
                     recording.turn_off(what, error)
             return None
@@ -164,33 +171,21 @@ def guarded(
     return decorate
 
 
-def wrap(
-    original: Callable[..., Any],
+def replace(
+    owner: Any,
+    name: str,
     before: Callable[..., Any],
     after: Callable[[Any, Any], object] | None = None,
-) -> Callable[..., Any]:
-    """Unless `before` returns None, `after` gets that and the result (None if it raised)."""
-
-    @functools.wraps(original)
-    def _hooked(*arguments: Any, **options: Any) -> Any:
-        token = before(*arguments, **options)
-        if token is None or after is None:
-            return original(*arguments, **options)
-        result = None
-        try:
-            result = original(*arguments, **options)
-            return result
-        finally:
-            after(token, result)
-
-    return _hooked
-
-
-def end_phase(phase: Phase) -> None:
-    try:
-        phase.end()
-    except Exception as error:
-        recording.turn_off(STEPS, error)
+) -> None:
+    """Hooks a class's method or a module's function. `before` gets its arguments. Unless that
+    returns None, `after` gets what it returned and the result, which is None after an exception."""
+    original = getattr(owner, name)
+    hooked = hook(original, before, after)
+    setattr(owner, name, hooked)
+    # A function is pickled by the name that it was defined under.
+    home = sys.modules.get(getattr(original, "__module__", None) or "")
+    if getattr(home, getattr(original, "__qualname__", ""), None) is original:
+        setattr(home, original.__qualname__, hooked)
 
 
 def hook_runs(_stepwatch: object) -> None:
@@ -198,9 +193,15 @@ def hook_runs(_stepwatch: object) -> None:
     Run._on_placed = staticmethod(_enrol)
 
 
+def _usual_options() -> dict[str, Any]:
+    """The console is the script's. An MPI exchange would wait for ranks that never train."""
+    exchange = "dir" if _exchange.running_engine("auto")[0] == "mpi" else "auto"
+    return {"sinks": ("jsonl", "tensorboard"), "exchange": exchange}
+
+
 def _before_open(run: Run) -> None:
-    """A run of the script's own, or a trainer's callback, takes the place of the hooks."""
-    if not isinstance(run, _HookedRun):
+    """A run of the script's own takes the place of the hooks."""
+    if not isinstance(run, _HookedRun) and not recording.is_held:
         recording.stop()
 
 
@@ -217,9 +218,14 @@ def _append_fields(name: str, *fields: str) -> None:
         file.write(b"".join(os.fsencode(field) + b"\0" for field in fields))
 
 
+def _ranks() -> int:
+    return (_exchange.running_engine("auto")[1] or placement(None, None))[1]
+
+
+@functools.cache
 def _is_first_to_train() -> bool:
     """Of processes that are not ranks of one job. The lock lasts as long as the process."""
-    if (_exchange.running_engine("auto")[1] or placement(None, None))[1] > 1:
+    if _ranks() > 1:
         return True
     try:
         fcntl.flock(os.open(setting("roll"), os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -4,27 +4,33 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._scalars import scalars
-from .recording import guarded, recording, wrap
+from .recording import guarded, recording, replace
 
 _WHAT = "the script's own scalars"
 _MOST_EARLY = 1000
-# The report has curves of these names already.
-_TAKEN = ("loss", "bpb", "lr")
-_early: dict[str, Any] = {}  # From before the first step.
+_early: dict[str, float] = {}  # From before the first step.
 
 
 def _keep(values: Mapping[str, Any]) -> None:
-    named = {f"value/{k}" if k in _TAKEN else k: v for k, v in scalars(values).items()}
+    # A callback has the trainer's logs from the trainer itself.
+    if recording.is_held:
+        return
+    # An array of one number has any shape.
+    named = {k: v.reshape(()) if getattr(v, "ndim", 0) else v for k, v in scalars(values).items()}
     if recording.run is None:
         if len(_early) < _MOST_EARLY:
-            _early.update({name: float(value) for name, value in named.items()})
+            _early.update({k: getattr(v, "item", v.__float__)() for k, v in named.items()})
     elif named:
-        if recording.is_here():
-            recording.catch_up()
-        recording.run.log(named)
+        recording.loop.log(named)
 
 
-recording.on_open.append(guarded(_WHAT)(lambda: _keep(_early)))
+@guarded(_WHAT)
+def _keep_early() -> None:
+    _keep(_early)
+    _early.clear()
+
+
+recording.on_open.append(_keep_early)
 
 
 @guarded(_WHAT)
@@ -43,10 +49,9 @@ def _on_log(_run: object, data: Any, *_: Any, **__: Any) -> None:
 
 
 def hook_tensorboard(module: Any) -> None:
-    writer = module.SummaryWriter
-    writer.add_scalar = wrap(writer.add_scalar, _on_scalar)
-    writer.add_scalars = wrap(writer.add_scalars, _on_scalars)
+    replace(module.SummaryWriter, "add_scalar", _on_scalar)
+    replace(module.SummaryWriter, "add_scalars", _on_scalars)
 
 
 def hook_wandb(module: Any) -> None:
-    module.Run.log = wrap(module.Run.log, _on_log)
+    replace(module.Run, "log", _on_log)

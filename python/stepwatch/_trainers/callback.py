@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 
 import torch
 
-from .._core import Phase
+from .._core import Loop
 from .._run.config import plain_config
 from .._run.run import Run
 from .._scalars import scalars
+from .._signals import pass_on_if_the_scripts
 from .._versions import too_old
 from .._warnings import first_line, never_raising
 from .counts import BatchCounter
@@ -43,6 +44,7 @@ def _guarded(hook: Callable[..., Any]) -> Callable[..., Any]:
             if self._run or hook.__name__ == self._FIRST_HOOK:
                 hook(self, *arguments, **options)
         except Exception as error:
+            pass_on_if_the_scripts(error)
             if error is self._refusal and not self._added_by_hooks:
                 raise
             self._give_up(hook.__name__, error)
@@ -64,6 +66,26 @@ class _Replacement:
         return functools.partial, (self.__wrapped__,)
 
 
+class Host:
+    """Where a callback gets its run and its loop tracker. `stepwatch run` has its own."""
+
+    def open(
+        self, callback: "TrainerCallback", dir: Any, options: dict[str, Any]
+    ) -> tuple[Run | None, Loop]:
+        run, loop = Run(dir, **options), Loop()
+        loop.ask(steps=True, loss=True, counts=True, pauses=True, data=True)
+        loop.attach(run)
+        return run, loop
+
+    def close(self, callback: "TrainerCallback") -> None:
+        callback._loop.detach()
+
+    def listen(self, listener: Callable[..., None] | None) -> bool:
+        """Has it called before each model, with the module, its arguments and its keywords. Returns
+        false if the host has no hooks for that."""
+        return False
+
+
 class TrainerCallback:
     """`run` is the open run, or None outside training.
 
@@ -72,7 +94,10 @@ class TrainerCallback:
 
     _LIBRARY: ClassVar[str]
     _FIRST_HOOK: ClassVar[str]
-    _added_by_hooks = False  # Of `stepwatch run`, so the script has not asked for it.
+    _host: ClassVar[Host] = Host()
+    # By `stepwatch run`. The script has not asked for it, so it adds nothing to checkpoints.
+    _added_by_hooks = False
+    _loop: Loop  # While the run is open.
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -97,8 +122,6 @@ class TrainerCallback:
         self._is_lead = True
         self._counter = BatchCounter([])
         self._flops: FlopsEstimate | None = None
-        self._phase: Phase | None = None
-        self._phase_name: str | None = None
         self._undo: list[Callable[[], object]] = []
 
     @property
@@ -111,7 +134,7 @@ class TrainerCallback:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, as in a copy of the trainer, is a callback that is not recording."""
-        return vars(self) | {"_run": None, "_phase": None, "_phase_name": None, "_undo": []}
+        return vars(self) | {"_run": None, "_loop": None, "_undo": []}
 
     def _open(
         self,
@@ -119,11 +142,12 @@ class TrainerCallback:
         models: list[torch.nn.Module],
         hyperparameters: Callable[[], Mapping[str, Any]] = dict,
         **defaults: Any,
-    ) -> Run:
-        """A saved state that is not of the trainer's step gives way to the journals."""
+    ) -> bool:
+        """Returns whether it records. A saved state that is not of the trainer's step gives way to the journals."""
         self._close()
         self._is_lead = not self._options.get("rank", defaults.get("rank"))
         saved = self._saved if self._saved and self._saved["step"] == step and step else None
+        saved = None if self._added_by_hooks else saved
         options: dict[str, Any] = defaults | {"start_step": 0 if saved else step} | self._options
         options["reduce"] = defaults.get("reduce", {}) | dict(self._options.get("reduce") or {})
         with self._optional("the hyperparameters are"):
@@ -131,7 +155,9 @@ class TrainerCallback:
                 {**hyperparameters(), **plain_config(options.get("config"))}
             )
         try:
-            self._run = Run(self._dir, **options)
+            self._run, self._loop = self._host.open(self, self._dir, options)
+            if self._run is None:
+                return False
             if saved:
                 self._run.load_state_dict(saved)
         except Exception as error:  # A wrong option or directory is best known before training.
@@ -147,10 +173,10 @@ class TrainerCallback:
             self._tell("version", f"{fact}; upgrade it, or figures may be left out")
         self._counter = BatchCounter(models)
         self._flops = None
-        if options.get("flops_per_token") is None:
+        if self._run.flops_per_token is None:
             with self._optional("FLOPs are"):
                 self._flops = FlopsEstimate.of(models)
-        return self._run
+        return True
 
     def _tell(self, topic: str, message: str) -> None:
         """Once for each topic. All ranks run one script, so rank 0 speaks for them."""
@@ -169,6 +195,7 @@ class TrainerCallback:
         try:
             yield
         except Exception as error:
+            pass_on_if_the_scripts(error)
             self._tell(what, f"{what} left out, after a fault with {self._fault(error)}")
 
     def _give_up(self, hook: str, error: Exception) -> None:
@@ -184,26 +211,29 @@ class TrainerCallback:
         """A checkpoint can be saved after training; after a failure other ranks may not answer."""
         if self._run is None:
             return
-        with contextlib.suppress(Exception):  # It may be what has failed.
+        try:
             self._end_step()
-        self._switch(None)
+        except Exception as fault:  # It may be what has failed.
+            pass_on_if_the_scripts(fault)
         while self._undo:
             self._undo.pop()()
         run, self._run = self._run, None
         try:
-            if keep_state:
+            self._host.close(self)
+            if keep_state and not self._added_by_hooks:
                 self._saved = run.state_dict()
         finally:
             run._end(error)
 
     def _switch(self, name: str | None) -> None:
         """Ends the open phase and begins the one named, unless they are the same."""
-        if self._run is None or name == self._phase_name:
-            return
-        if self._phase:
-            self._phase.end()
-        self._phase = self._run.phase(name).begin() if name else None
-        self._phase_name = name
+        if self._run:
+            self._loop.switch_to(name or "")
+
+    @property
+    def _phase(self) -> str:
+        """The name of the phase that `_switch` has begun, or ""."""
+        return self._loop.switched_phase() if self._run else ""
 
     def _replace(self, owner: object, name: str, function: Callable[..., Any]) -> None:
         """Replaces a method of one object until the run closes."""
@@ -250,11 +280,11 @@ class TrainerCallback:
                 if mean != run.flops_per_token:
                     run._estimate_flops_per_token(mean)
 
-    def _add_metrics(self, target: Run | Phase, tree: Any) -> None:
+    def _add_metrics(self, tree: Any, phase: str = "") -> None:
         """In a call of their own, so that they are not weighted by the batch's size."""
         with self._optional("some metrics are"):
             if metrics := metrics_in(tree):
-                target.add(**metrics)
+                self._loop.add_to(phase, **metrics)
 
 
 def metrics_in(tree: Any) -> dict[str, Any]:

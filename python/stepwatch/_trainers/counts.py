@@ -1,6 +1,13 @@
-"""A batch's samples and tokens, from its shapes. Nothing is read from a device."""
+"""A batch's samples and tokens, from its shapes.
 
+Nothing is read from a device, and no method of a batch's own class is called: a lazy batch would
+load its fields again.
+"""
+
+import collections
 import dataclasses
+import inspect
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,6 +15,20 @@ import torch
 
 IGNORED_LABEL = -100
 _CHANNELS = (1, 3, 4)
+# A batch may hold much metadata, so only the first of its fields and of a list's items are read.
+_MOST_FIELDS = 64
+_MOST_ITEMS = 8
+
+
+def fields_of(batch: Any) -> dict[Any, Any] | None:
+    """What a dict, a UserDict such as transformers' BatchEncoding, or a dataclass has stored."""
+    if isinstance(batch, collections.UserDict):
+        batch = vars(batch).get("data")
+    if not isinstance(batch, dict) and dataclasses.is_dataclass(type(batch)):
+        batch = getattr(batch, "__dict__", None)
+    if not isinstance(batch, dict):
+        return None
+    return dict(itertools.islice(dict.items(batch), _MOST_FIELDS))
 
 
 class BatchCounter:
@@ -20,8 +41,8 @@ class BatchCounter:
 
     def count(self, batch: Any) -> dict[str, Any]:
         """Values for `Run.add`. "samples" is None if the batch can be read in several ways."""
-        counts = self.tokens(batch) if isinstance(batch, Mapping) else {}
-        return counts if "samples" in counts else {"samples": self._samples(batch)} | counts
+        counts = self.tokens(fields_of(batch) or {}) if isinstance(batch, Mapping) else {}
+        return counts if "samples" in counts else {"samples": self.samples(batch)} | counts
 
     def labelled(self, batch: Mapping[str, Any]) -> Any:
         """How many labels a loss is taken over."""
@@ -55,10 +76,10 @@ class BatchCounter:
             counts["loss_tokens"] = counts["samples"]  # The loss is a mean over examples.
         return counts
 
-    def _samples(self, batch: Any) -> int | None:
+    def samples(self, batch: Any) -> int | None:
         """A list of tensors may hold examples, such as images, or whole batches."""
-        if isinstance(graphs := getattr(batch, "num_graphs", None), int):
-            return graphs
+        if inspect.getattr_static(batch, "num_graphs", None) is not None:
+            return int(batch.num_graphs)
         sizes = {listed: list(_sizes(batch, listed, top=True)) for listed in (False, True)}
         clear = {listed: each[0] for listed, each in sizes.items() if len(set(each)) == 1}
         if not clear and _is_flat(batch) and (each := sizes[False]):
@@ -113,18 +134,22 @@ def _sequences(batch: Mapping[str, Any], ids: torch.Tensor, mask: Any) -> Any:
 
 
 def _is_flat(batch: Any) -> bool:
-    fields = batch.values() if isinstance(batch, Mapping) else batch
+    fields = batch if isinstance(batch, list | tuple) else (fields_of(batch) or {}).values()
     return isinstance(batch, Mapping | list | tuple) and not any(
-        isinstance(field, Mapping | list | tuple) for field in fields
+        isinstance(field, Mapping | list | tuple)
+        for field in itertools.islice(fields, _MOST_FIELDS)
     )
+
+
+def _has_shape(node: Any) -> bool:
+    return hasattr(type(node), "shape")
 
 
 def _sizes(node: Any, listed: bool, top: bool = False) -> Iterator[int]:
     """Of each field, if lists that could be either hold examples (`listed`) or batches."""
-    if hasattr(node, "shape"):
+    if _has_shape(node):
         yield from node.shape[:1]
-    elif isinstance(node, Mapping) or dataclasses.is_dataclass(node):
-        fields = node if isinstance(node, Mapping) else vars(node)
+    elif (fields := fields_of(node)) is not None:
         for field in fields.values():
             yield from _sizes(field, listed)
     elif isinstance(node, list | tuple) and node:
@@ -132,20 +157,23 @@ def _sizes(node: Any, listed: bool, top: bool = False) -> Iterator[int]:
         if holds_examples or (listed and holds_examples is None):
             yield len(node)
         else:
-            for field in node:
+            for field in node[:_MOST_ITEMS]:
                 yield from _sizes(field, listed)
 
 
 def _holds_examples(items: list[Any] | tuple[Any, ...], top: bool) -> bool | None:
     """None if that cannot be told from the list alone."""
-    if hasattr(items, "_fields") or len({hasattr(item, "shape") for item in items}) > 1:
+    if hasattr(items, "_fields"):
+        return False
+    items = items[:_MOST_FIELDS]
+    if len(set(map(_has_shape, items))) > 1:
         return False
     if all(map(_is_uncollated, items)):
         return True
     first = items[0]
-    if isinstance(first, str | bytes | int | float) or hasattr(first, "getpixel"):
+    if isinstance(first, str | bytes | int | float) or hasattr(type(first), "getpixel"):
         return not any(isinstance(item, Mapping | list | tuple) for item in items)
-    if not hasattr(first, "shape"):
+    if not _has_shape(first):
         return False if top and isinstance(first, list | tuple) and len(items) <= 4 else None
     shapes = [tuple(item.shape) for item in items]
     if len({len(shape) for shape in shapes}) > 1 or len(shapes[0]) > 3:
@@ -162,7 +190,5 @@ def _holds_examples(items: list[Any] | tuple[Any, ...], top: bool) -> bool | Non
 
 def _is_uncollated(item: Any) -> bool:
     """Such as an image and its label. DataLoader would have made the label a tensor."""
-    parts = item if isinstance(item, list | tuple) else ()
-    return any(hasattr(p, "shape") for p in parts) and any(
-        isinstance(p, int | float) for p in parts
-    )
+    parts = item[:_MOST_ITEMS] if isinstance(item, list | tuple) else ()
+    return any(map(_has_shape, parts)) and any(isinstance(p, int | float) for p in parts)

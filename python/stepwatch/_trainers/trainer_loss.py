@@ -8,7 +8,7 @@ import torch
 
 from .counts import BatchCounter
 from .loss_source import ITEMS, OwnLoss, model_divides
-from .scaling import Scaling
+from .scaling import Scaling, watch_packing
 
 
 class UnknownLoss(Exception):
@@ -30,6 +30,7 @@ class MicroBatch:
 
 class TrainerLoss:
     def __init__(self, trainer: Any, counter: BatchCounter) -> None:
+        watch_packing()
         self._trainer = trainer
         self._counter = counter
         self._divides_by_items: bool | None = None  # Found out once, since it may need a read.
@@ -55,7 +56,7 @@ class TrainerLoss:
         parts = getattr(trainer, "current_gradient_accumulation_steps", None) or most
         # Any other division by that number is a coincidence, as with a batch of that size.
         may_be_divided = loss is not batch.computed or self._own.mentions_accumulation
-        divided_by = scaling.undo("Div", (parts, most), batch.items) if may_be_divided else 1
+        divided_by = scaling.undo(True, (parts, most), batch.items) if may_be_divided else 1
         value = value * divided_by
 
         divides_by_items = False
@@ -64,7 +65,7 @@ class TrainerLoss:
             averaged = args.average_tokens_across_devices and args.world_size > 1
             ranks = trainer.accelerator.num_processes
             shares = (ranks // (getattr(layout, "tp_size", None) or 1), ranks)
-            value = value / (scaling.undo("Mul", shares, batch.items) if averaged else 1)
+            value = value / (scaling.undo(False, shares, batch.items) if averaged else 1)
             is_whole = parts == 1 and not averaged
             if self._divides_by_items is None:
                 divides_by_items = self._find_out(scaling, batch, divided_by > 1 or is_whole)

@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import _core
+from .._signals import pass_on_if_the_scripts
 from .._versions import too_old
 from .pending import Adapted, Device, Pending, PendingFuture, as_number
 from .vectors import is_vector
@@ -121,6 +122,7 @@ class Adapter:
             torch = self._torch_values().device() if "torch" in sys.modules else None
             self._use(torch or jax)
         except Exception as error:
+            pass_on_if_the_scripts(error)
             if not any(map(too_old, self._checked)):
                 self._run._warn(f"the device cannot be detected: {error!r}")
 

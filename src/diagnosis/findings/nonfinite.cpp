@@ -5,6 +5,7 @@
 
 #include "diagnosis/findings/finders.hpp"
 #include "importers/key_names.hpp"
+#include "metrics/vocabulary.hpp"
 #include "support/formatting.hpp"
 #include "support/text.hpp"
 
@@ -169,6 +170,26 @@ void report_lost_scale(DiagnosisContext& context) {
        .urgent = true});
 }
 
+// Under `stepwatch run` a loss is seen only when it is back-propagated.
+void report_skipped_batches(DiagnosisContext& context) {
+  const auto curve = context.run.facts.find(std::string(skipped_batches_key));
+  if (curve == context.run.facts.end()) return;
+  const CurvePoint& last = curve->second.last;
+  if (last.step < context.run.last_step || !(last.value >= lasting_points)) return;
+  context.findings.push_back(
+      {.kind = "nonfinite",
+       .step = last.step,
+       .verdict = fmt::format("The script has skipped every batch since step {}.", last.step),
+       .text = fmt::format("After step {}, {:.0f} batches in a row had a forward pass and no "
+                           "backward pass. Scripts skip a batch whose loss is NaN or infinite.",
+                           last.step, last.value),
+       .advice = "Print the loss where the script skips. If the weights are NaN, resume from a "
+                 "checkpoint before that step.",
+       .marks = {last.step},
+       .subject = curve->first,
+       .urgent = true});
+}
+
 }  // namespace
 
 void find_nonfinite(DiagnosisContext& context) {
@@ -176,6 +197,7 @@ void find_nonfinite(DiagnosisContext& context) {
       context.run.wall ? context.run.nonfinite : nonfinite_in_curves(context.run);
   if (loss.count > 0) report_loss(context, loss);
   report_other_values(context, loss);
+  if (loss.count == 0) report_skipped_batches(context);
   if (context.findings.empty()) report_lost_scale(context);
 }
 

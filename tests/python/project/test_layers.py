@@ -17,6 +17,7 @@ BUILDS_ON = {
     "tensorboard": ["support"],
     "journal": ["support", "metrics"],
     "samplers": ["support", "metrics"],
+    "loop": ["support", "metrics"],
     "storage": ["journal"],
     "exchange": ["journal"],
     "sinks": ["journal", "tensorboard"],

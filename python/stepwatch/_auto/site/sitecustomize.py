@@ -14,10 +14,12 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 # By the library's module, the one in stepwatch._auto and its function that hooks into it.
 _HOOKS = {
     "stepwatch": "recording.hook_runs",
-    "torch": "torch_steps.hook_torch",
-    "torch._dynamo": "torch_forward.hook_compiler",
-    "torch.distributed.checkpoint": "checkpoints.hook_save",
-    "safetensors.torch": "checkpoints.hook_save",
+    "torch": "torch_hooks.hook_torch",
+    "torch.distributed.checkpoint": "checkpoints.hook_distributed",
+    "torch.distributed.pipelining.stage": "torch_meshes.hook_pipeline",
+    "torch.distributed.tensor.experimental": "torch_meshes.hook_context_parallel",
+    "torch.distributed.tensor.parallel": "torch_meshes.hook_tensor_parallel",
+    "safetensors.torch": "checkpoints.hook_safetensors",
     "jax": "jax_steps.hook_jax",
     "torch.utils.tensorboard.writer": "trackers.hook_tensorboard",
     "tensorboardX.writer": "trackers.hook_tensorboard",
@@ -53,6 +55,8 @@ def _hook(module: Any) -> None:
         _import_stepwatch()
         getattr(importlib.import_module(f"stepwatch._auto.{name}"), function)(module)
     except Exception as error:
+        if signals := sys.modules.get("stepwatch._signals"):
+            signals.pass_on_if_the_scripts(error)
         with contextlib.suppress(Exception):
             sys.stderr.write(f"stepwatch: {module.__name__} is not recorded, after {error!r}\n")
 

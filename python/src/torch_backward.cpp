@@ -1,0 +1,187 @@
+// TorchLoop: backward passes, as autograd's engine gets them.
+#include <algorithm>
+
+#include "tensor_facts.hpp"
+#include "torch_loop.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+// torch's three, a library's such as Accelerate's, and a helper of the script's with its caller.
+constexpr int frames_of_backward = 8;
+constexpr std::size_t most_rank_sums = 8;
+constexpr std::size_t most_leads = 8;
+
+// The one tensor that is back-propagated, if it holds a single number. Otherwise null.
+nb::handle scalar_root(nb::handle roots) {
+  if (!roots.is_valid() || !PyTuple_Check(roots.ptr()) || PyTuple_GET_SIZE(roots.ptr()) != 1)
+    return {};
+  const nb::handle root = PyTuple_GET_ITEM(roots.ptr(), 0);
+  const auto shape = shape_of(root);
+  return shape && shape->is_one_number ? root : nb::handle();
+}
+
+bool is_true(nb::handle flag) { return flag.is(Py_True); }
+
+}  // namespace
+
+void TorchLoop::note_scaled(nb::handle loss) {
+  if (!loop_.is_here() || is_in_backward_) return;
+  scaled_.resize(std::min<std::size_t>(scaled_.size(), 1));
+  scaled_.push_back(nb::borrow(loss));
+}
+
+bool TorchLoop::wants_rank_sums() const {
+  return loop_.is_here() && !tape_ && !tracker_.asked.loss && !loss_is_named_ &&
+         (has_denominators_ || tracker_.is_in_first_steps());
+}
+
+void TorchLoop::note_rank_sum(nb::handle tensor, int ranks) {
+  if (rank_sums_.size() == most_rank_sums) rank_sums_.erase(rank_sums_.begin());
+  rank_sums_.emplace_back(nb::borrow(tensor), ranks);
+}
+
+bool TorchLoop::weight_has_gradient() const {
+  static const nb::handle groups = interned("param_groups");
+  static const nb::handle weights = interned("params");
+  static const nb::handle gradient = interned("grad");
+  const nb::object optimizer = target_of(weight_.weak_optimizer);
+  if (!optimizer.is_valid()) return false;
+  const nb::object all = nb::getattr(optimizer, groups);
+  if (std::cmp_greater_equal(weight_.group, nb::len(all))) return false;
+  const nb::object group = all[weight_.group][weights];
+  return std::cmp_less(weight_.index, nb::len(group)) &&
+         !nb::getattr(group[weight_.index], gradient).is_none();
+}
+
+detail::Scaling TorchLoop::scaling_of(const LossGraph& graph) {
+  detail::Scaling scaling{.is_hidden = graph.is_hidden,
+                          .is_custom_function = graph.is_custom_function};
+  bool is_last_division = true;
+  for (const auto& [operand, divides, is_outermost] : graph.operations) {
+    const bool is_tensor = shape_of(operand).has_value();
+    const bool is_on_host = !is_tensor || facts_of(operand).place == TensorFacts::Place::cpu;
+    const bool is_wanted = divides && is_last_division && !rank_sums_.empty();
+    const detail::Amount amount =
+        is_on_host || is_wanted ? loop_.read("divisor", operand) : Value();
+    const std::optional<double> number = amount.number();
+    if (number == 1) continue;
+    if (number.value_or(0) != 0) scaling.divisors.push_back(divides ? *number : 1 / *number);
+    if (!divides || !std::exchange(is_last_division, false) || !is_outermost) continue;
+    scaling.denominator = {is_tensor ? nb::cast<detail::Identity>(operand.attr("data_ptr")()) : 0,
+                           amount};
+    denominators_.push_back(operand);
+  }
+  return scaling;
+}
+
+detail::BatchCounts TorchLoop::take_counts() {
+  Input input = std::exchange(input_, {});
+  if (tracker_.lead_model() == 0) input = {};
+  if (input.weak_module.is_valid() &&
+      std::ranges::none_of(leads_, [&](auto& lead) { return lead.is(input.weak_module); })) {
+    if (leads_.size() == most_leads) leads_.erase(leads_.begin());
+    leads_.push_back(input.weak_module);
+  }
+  if (tracker_.asked.counts || (!batch_is_named_ && !input.to_count.is_valid()))
+    return input.counts;
+  detail::BatchCounts counts{.is_stated = batch_is_named_};
+  loop_.attempt(the_counts, [&] {
+    const nb::object module = target_of(input.weak_module);
+    const auto found =
+        nb::cast<nb::dict>(ask("count", {module.is_valid() ? module : nb::none(),
+                                         input.to_count.is_valid() ? input.to_count : nb::none()}));
+    const auto read = [&](const char* name) {
+      return loop_.read(name, PyDict_GetItemString(found.ptr(), name));
+    };
+    // Packed sequences are counted by a tensor.
+    const bool is_packed = found.contains("samples") && shape_of(nb::object(found["samples"]));
+    counts = {read("samples"), read("tokens"), read("padded_tokens"), read("loss_tokens"),
+              batch_is_named_ || is_packed};
+  });
+  return counts;
+}
+
+void TorchLoop::note_backward(nb::handle loss, bool keeps_graph, bool is_unscaled,
+                              const LossGraph* graph, detail::Identity site) {
+  if (loop_.run() == nullptr || tracker_.begins_other_training()) ask("open");
+  detail::Backward fact{.is_scalar = loss.is_valid(),
+                        .keeps_graph = keeps_graph,
+                        .is_unscaled = is_unscaled,
+                        .counts = take_counts(),
+                        .call_site = site};
+  if (!tracker_.has_passes()) denominators_.clear();
+  if (!tracker_.asked.loss) {
+    loop_.attempt(the_loss, [&] {
+      fact.loss = loop_.read("loss", loss_is_named_ ? ask("named_loss") : nb::borrow(loss));
+      if (graph == nullptr) return;
+      fact.scaling = scaling_of(*graph);
+      has_denominators_ |= fact.scaling->denominator && !rank_sums_.empty();
+      for (const auto& [tensor, ranks] : rank_sums_) {
+        if (fact.scaling->denominator) fact.rank_sums.push_back({loop_.read("sum", tensor), ranks});
+      }
+    });
+  }
+  fact.was_cleared = tracker_.has_passes() && had_gradient_ && !weight_has_gradient();
+  tracker_.begin_backward(std::move(fact));
+}
+
+PyObject* TorchLoop::backward(const Call& call) {
+  // The engine is the first argument.
+  const bool accumulates = is_true(call.argument(7, "accumulate_grad"));
+  if (is_in_backward_ || loop_.is_stopped()) return call.make();
+  if (!(accumulates ? loop_.claim() : loop_.is_here())) {
+    if (accumulates) {
+      loop_.attempt(the_steps, [&] {
+        loop_.tell("threads",
+                   "several threads train at once, so some of their steps are not recorded");
+      });
+    }
+    return call.make();
+  }
+  bool has_details = false;
+  const bool is_seen = loop_.attempt(the_steps, [&] {
+    const std::vector<nb::object> scaled = std::exchange(scaled_, {});
+    if (!tape_) {
+      catch_up();
+      check_update_goes_on();
+    }
+    if (!accumulates && !tracker_.trains_by_probes())
+      return tape_ ? void() : tracker_.begin_probe();
+    nb::handle loss = scalar_root(call.argument(1, "tensors"));
+    if (!scaled.empty())
+      loss = scaled.size() == 1 ? scalar_root(nb::make_tuple(scaled[0])) : nb::handle();
+    const bool keeps_graph = is_true(call.argument(3, "keep_graph"));
+    has_details =
+        tracker_.wants_backward() && (tracker_.wants_details() || has_denominators_ || tape_);
+    std::optional<LossGraph> graph;
+    if (has_details && loss.is_valid() && !loss_is_named_ && !tracker_.asked.loss)
+      loop_.attempt(the_loss, [&] { graph = read_loss_graph(loss, false); });
+    const detail::Identity site = has_details ? call_site(frames_of_backward) : 0;
+    if (!tape_)
+      return note_backward(loss, keeps_graph, !scaled.empty(), graph ? &*graph : nullptr, site);
+    // The graph writes each replay's loss into the same memory.
+    tape_->trains = true;
+    tape_->facts.emplace_back([this, kept = loss.is_valid() ? loss.attr("detach")() : nb::object(),
+                               keeps_graph, is_unscaled = !scaled.empty(), graph, site] {
+      note_backward(kept, keeps_graph, is_unscaled, graph ? &*graph : nullptr, site);
+      tracker_.end_backward();
+    });
+  });
+  if (!is_seen) return call.make();
+  const bool was_busy = std::exchange(loop_.is_busy, true);
+  is_in_backward_ = true;
+  return make_then(call, [&](nb::handle /*gradients*/) {
+    loop_.is_busy = was_busy;
+    is_in_backward_ = false;
+    const nb::object optimizer = std::exchange(updated_in_backward_, {});
+    if (tape_) return;
+    loop_.attempt(the_steps, [&] {
+      had_gradient_ = has_details && weight_has_gradient();
+      tracker_.end_backward();
+      if (optimizer.is_valid()) tracker_.end_unseen_update(update_of(optimizer, {}));
+    });
+  });
+}
+
+}  // namespace stepwatch::python

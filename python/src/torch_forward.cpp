@@ -1,0 +1,191 @@
+// TorchLoop: a loader's fetches, and the calls of models.
+#include <algorithm>
+
+#include "arguments.hpp"
+#include "tensor_facts.hpp"
+#include "torch_loop.hpp"
+#include "uncompiled.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+constexpr std::size_t most_datasets = 64;
+constexpr Py_ssize_t most_keys = 64;
+// A loop is told from a validation that calls the same helper by frames far up.
+constexpr int frames_of_forward = 64;
+
+detail::Identity address_of(nb::handle object) {
+  return reinterpret_cast<std::uintptr_t>(object.ptr());
+}
+
+bool is_in_training_mode(nb::handle module) {
+  static const nb::handle training = interned("training");
+  return nb::getattr(module, training, Py_True).is(Py_True);
+}
+
+bool may_hold_tokens(nb::handle dict) {
+  PyObject* key = nullptr;
+  for (Py_ssize_t place = 0;
+       place < most_keys && PyDict_Next(dict.ptr(), &place, &key, nullptr) != 0;) {
+    const std::string_view name = PyUnicode_Check(key) ? text_of(key) : "";
+    if (name.find("input_ids") != std::string_view::npos || name == "chosen") return true;
+  }
+  return false;
+}
+
+nb::dict keywords_of(const Call& call) {
+  nb::dict keywords;
+  for (std::size_t i = 0; i < std::min<std::size_t>(call.keywords(), most_keys); ++i)
+    keywords[PyTuple_GET_ITEM(call.names, i)] = nb::handle(call.objects[call.positional() + i]);
+  return keywords;
+}
+
+}  // namespace
+
+PyObject* TorchLoop::fetch(const Call& call, bool starts_pass) {
+  static const nb::handle of_loader = interned("dataset");
+  static const nb::handle of_iterator = interned("_dataset");
+  constexpr const char* what = "data waits";
+  if (loop_.is_busy || !loop_.is_here() || call.positional() == 0 || tape_) return call.make();
+  PyObject* dataset = nullptr;  // Only compared.
+  const bool is_timed = !tracker_.asked.data && loop_.attempt(what, [&] {
+    catch_up();
+    check_update_goes_on();
+    dataset = nb::getattr(call.objects[0], starts_pass ? of_loader : of_iterator, Py_None).ptr();
+    tracker_.begin_fetch({address_of(dataset), is_grad_enabled(), models_are_in_eval_mode()},
+                         starts_pass);
+  });
+  if (!is_timed) return call.make();
+  loop_.is_busy = true;
+  return make_then(call, [&](nb::handle batch) {
+    loop_.is_busy = false;
+    loop_.attempt(the_steps, [&] { tracker_.end_fetch(); });
+    if (starts_pass || !batch.is_valid()) return;
+    std::optional<std::int64_t> samples;
+    if (datasets_.size() > most_datasets) datasets_.clear();
+    if (tracker_.wants_batch_size())
+      loop_.attempt(the_counts, [&] { samples = datasets_[dataset].of(batch, count_samples_); });
+    tracker_.fetched(samples);
+  });
+}
+
+bool TorchLoop::models_are_in_eval_mode() const {
+  bool found = false;
+  for (const nb::object& lead : leads_) {
+    const nb::object module = target_of(lead);
+    const auto model = models_.find(module.ptr());
+    if (model == models_.end() || !tracker_.trains_in_training_mode(model->second.identity))
+      continue;
+    if (is_in_training_mode(module)) return false;
+    found = true;
+  }
+  return found;
+}
+
+bool TorchLoop::wants_call(nb::handle module) {
+  if (loop_.is_busy || loop_.is_stopped()) return false;
+  const auto known = models_.find(module.ptr());
+  if (known != models_.end() && !known->second.has_weights) return false;
+  return loop_.is_here() || is_grad_enabled();
+}
+
+TorchLoop::Model& TorchLoop::model_of(nb::handle module, bool with_gradients) {
+  const auto known = models_.find(module.ptr());
+  if (known != models_.end()) {
+    Model& model = known->second;
+    if (model.is_trainable || !with_gradients || ++model.frozen_calls < model.next_look)
+      return model;
+    // Odd and even in turn, since a GAN freezes a model for every other call.
+    model.next_look += model.next_look / 2 + 1;
+  }
+  const nb::object facts = ask("describe", {module});
+  Model& model = models_[module.ptr()];
+  if (model.identity == 0) {
+    model.identity = ++last_model_;
+    model.weak_module = nb::weakref(
+        module, nb::cpp_function([this, key = module.ptr(), identity = model.identity](nb::handle) {
+          tracker_.forget_model(identity);
+          models_.erase(key);
+        }));
+  }
+  for (const auto& [member, name] : {std::pair(&Model::has_weights, "has_weights"),
+                                     std::pair(&Model::is_trainable, "is_trainable"),
+                                     std::pair(&Model::has_embedding, "has_embedding"),
+                                     std::pair(&Model::has_padding, "has_padding"),
+                                     std::pair(&Model::may_be_time_first, "may_be_time_first")})
+    model.*member = nb::cast<bool>(facts.attr(name));
+  return model;
+}
+
+TorchLoop::Input TorchLoop::read_input(Model& model, const Call& call) {
+  Input input{model.weak_module, {.may_be_time_first = model.may_be_time_first}};
+  const bool is_by_name = call.positional() == 0 || call.argument(SIZE_MAX, "input_ids").is_valid();
+  const nb::object given = is_by_name ? keywords_of(call) : nb::borrow(call.objects[0]);
+  if (const auto shape = shape_of(given)) {
+    const bool has_tokens = model.has_embedding && shape->dimensions == 2 && shape->holds_ids;
+    if (shape->dimensions > 1) input.counts.samples = Value(shape->rows);
+    if (has_tokens)
+      input.counts.tokens = input.counts.padded_tokens = Value(shape->rows * shape->columns);
+    if (has_tokens && model.has_padding) input.to_count = given;
+  } else if (PyDict_Check(given.ptr()) && !may_hold_tokens(given)) {
+    if (const auto samples = model.batch_size.of(given, count_samples_))
+      input.counts.samples = Value(*samples);
+  } else if (PyType_HasFeature(Py_TYPE(given.ptr()), Py_TPFLAGS_MAPPING) != 0) {
+    input.to_count = given;
+  }
+  return input;
+}
+
+void TorchLoop::note_forward(const detail::Forward& fact, Input input) {
+  tracker_.begin_forward(fact);
+  if (input.weak_module.is_valid() && tracker_.lead_model() == fact.model)
+    input_ = std::move(input);
+}
+
+PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
+  bool is_model = false;
+  bool is_timed = false;
+  loop_.attempt("forward passes", [&] {
+    const bool with_gradients = is_grad_enabled();
+    Model& model = model_of(module, with_gradients);
+    const bool trains = model.is_trainable && with_gradients;
+    if (!model.has_weights || loop_.is_busy || !(trains ? loop_.claim() : loop_.is_here())) return;
+    is_model = true;
+    detail::Forward fact{model.identity, model.is_trainable, with_gradients,
+                         is_in_training_mode(module),
+                         call.positional() > 0 ? address_of(call.objects[0]) : 0};
+    if (!tape_) catch_up();
+    if (listener_.is_valid()) {
+      nb::list arguments;
+      for (const nb::handle each : std::span(call.objects, call.positional()))
+        arguments.append(each);
+      const Uncompiled uncompiled;
+      python::call(listener_, {module, nb::tuple(arguments), keywords_of(call)});
+    }
+    Input input;
+    const detail::Identity lead = tracker_.lead_model();
+    if (trains && (lead == 0 || lead == model.identity || tracker_.is_evaluating())) {
+      if (tracker_.wants_call_site() && !tape_) fact.call_site = call_site(frames_of_forward);
+      input.weak_module = model.weak_module;
+      if (!tracker_.asked.counts)
+        loop_.attempt(the_counts, [&] { input = read_input(model, call); });
+    }
+    if (tape_) {
+      tape_->facts.emplace_back([this, fact, input] {
+        note_forward(fact, input);
+        tracker_.end_forward();
+      });
+    } else {
+      note_forward(fact, std::move(input));
+      is_timed = true;
+    }
+  });
+  if (!is_model) return call.make();
+  loop_.is_busy = true;
+  return make_then(call, [&](nb::handle /*result*/) {
+    loop_.is_busy = false;
+    if (is_timed) loop_.attempt(the_steps, [&] { tracker_.end_forward(); });
+  });
+}
+
+}  // namespace stepwatch::python

@@ -1,0 +1,1 @@
+"""Known trainers, which are asked for their figures. Each is named in site/sitecustomize.py."""

@@ -1,0 +1,108 @@
+"""Puts the hooks into torch. None is stored in a module, an optimizer or a tensor."""
+
+import functools
+import weakref
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.optim import optimizer as optimizer_module
+
+from .._core import Tape
+from .._trainers.scaling import watch_packing
+from . import checkpoints, torch_meshes
+from .recording import STEPS, guarded, replace
+from .torch_front import Front
+
+front = Front()
+_native, _compiled = front.native, front.compiled
+_begin_update, _end_update = _native.begin_update, _native.end_update
+_tapes: weakref.WeakKeyDictionary[Any, Tape] = weakref.WeakKeyDictionary()
+
+
+def hook_torch(module: Any) -> None:
+    _hook_passes()
+    _hook_updates()
+    _hook_scaler()
+    _hook_cuda_graphs()
+    watch_packing()
+    torch_meshes.hook_all_reduce(_native)
+    checkpoints.hook_torch(module)
+
+
+def _hook_passes() -> None:
+    loader: Any = torch.utils.data.DataLoader
+    iterator: Any = torch.utils.data.dataloader._BaseDataLoaderIter
+    loader.__iter__ = _native.hook_fetch(loader.__iter__, starts_pass=True)
+    iterator.__next__ = _native.hook_fetch(iterator.__next__, starts_pass=False)
+    module: Any = torch.nn.Module
+    module._compiled_call_impl = _native.module_slot(module._wrapped_call_impl.__code__)
+    # Every way to a backward pass ends at this object, Megatron's too.
+    variable: Any = torch.autograd.Variable
+    engine: Any = type(variable._execution_engine)
+    methods = {"run_backward": _native.hook_backward(engine.run_backward)}
+    variable._execution_engine = type(engine.__name__, (engine,), methods)()
+
+
+# Dynamo traces these with a compiled update, so they are Python.
+def _before_update(optimizer: Any, _arguments: object, _options: object) -> None:
+    if not is_dynamo_compiling():
+        _begin_update(optimizer)
+
+
+def _after_update(optimizer: Any, _arguments: object, _options: object) -> None:
+    if is_dynamo_compiling():
+        _compiled.optimizer = optimizer
+    else:
+        _end_update()
+
+
+def _hook_updates() -> None:
+    add = guarded(STEPS)(lambda optimizer, _: front.add_optimizer(optimizer))
+    replace(torch.optim.Optimizer, "__init__", lambda new, /, *_, **__: new, add)
+    optimizer_module.register_optimizer_step_pre_hook(_before_update)
+    optimizer_module.register_optimizer_step_post_hook(_after_update)
+
+
+def _hook_scaler() -> None:
+    scaler: Any = torch.amp.GradScaler
+    scale, step = scaler.scale, scaler.step
+
+    @functools.wraps(scale)
+    def _scale(self: Any, outputs: Any) -> Any:
+        if not is_dynamo_compiling():
+            _native.note_scaled(outputs)
+        return scale(self, outputs)
+
+    @functools.wraps(step)
+    def _step(self: Any, optimizer: Any, *arguments: Any, **options: Any) -> Any:
+        """A step counts though its update is skipped. `get_scale` would wait for the device."""
+        if is_dynamo_compiling():
+            return step(self, optimizer, *arguments, **options)
+        _native.begin_scaled_update(optimizer, getattr(self, "_scale", None))
+        try:
+            return step(self, optimizer, *arguments, **options)
+        finally:
+            _end_update()
+
+    scaler.scale, scaler.step = _scale, _step
+
+
+def _hook_cuda_graphs() -> None:
+    """What the hooks see while a graph is captured happens at each of its replays."""
+
+    def given(graph: Any, /, *_: Any, **__: Any) -> Any:
+        return graph
+
+    def begin(_graph: object, _result: None) -> None:
+        _native.begin_tape()
+
+    def end(graph: Any, _result: None) -> None:
+        _tapes[graph] = _native.end_tape()
+
+    def replay(graph: Any, _result: None) -> None:
+        if tape := _tapes.get(graph):
+            _native.replay(tape)
+
+    for name, after in (("capture_begin", begin), ("capture_end", end), ("replay", replay)):
+        replace(torch.cuda.CUDAGraph, name, given, guarded(STEPS)(after))

@@ -1,0 +1,42 @@
+// Arithmetic on numbers that a device may still be computing.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "stepwatch/values.hpp"
+
+namespace stepwatch::detail {
+
+/// A Value that can be looked at. With a pending input, a result is pending too: it is worked out
+/// on the thread that reads pending values, so it costs the device nothing.
+class Amount {
+ public:
+  using Formula = std::function<double(std::span<const double>)>;
+
+  Amount() = default;
+  Amount(Value value) : value_(std::move(value)) {}
+
+  /// Absent if any input is.
+  static Amount of(std::vector<Amount> inputs, Formula formula);
+  static Amount sum(std::vector<Amount> terms, double factor = 1);
+
+  const Value& value() const { return value_; }
+  bool is_absent() const { return value_.type_ == Value::Type::absent; }
+  bool is_pending() const { return value_.type_ == Value::Type::pending; }
+  /// Nothing if it is absent or pending.
+  std::optional<double> number() const {
+    if (value_.type_ == Value::Type::real) return value_.real_;
+    if (value_.type_ == Value::Type::integer) return static_cast<double>(value_.integer_);
+    return std::nullopt;
+  }
+
+ private:
+  class Result;
+
+  Value value_;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,96 @@
+#include "loop/evaluations.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "loop/identities.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// An agent that acts in eval mode before each step is not being evaluated.
+constexpr int most_evaluations_in_a_row = 3;
+constexpr std::size_t most_remembered = 64;
+
+}  // namespace
+
+bool Evaluations::after(const Fetch& fact, std::int64_t steps, bool evaluating) {
+  if (evaluating || in_step_.size() > most_remembered) in_step_.clear();
+  if (std::exchange(steps_at_fetch_, steps) != steps) {
+    if (trained_on_.size() > most_remembered) trained_on_.clear();
+    for (const Identity dataset : in_step_) insert(trained_on_, dataset);
+    in_step_.clear();
+  }
+  if (evaluating && fact.dataset == last_) evaluated_ = last_;
+  last_ = fact.dataset;
+  const bool is_held_out =
+      !has(trained_on_, last_) && (last_ == evaluated_ || !fact.with_gradients);
+  if (fact.models_in_eval_mode || is_held_out) return true;
+  insert(in_step_, last_);
+  return false;
+}
+
+bool Evaluations::after(const Forward& fact, std::int64_t steps, bool evaluating,
+                        const MicroBatches& batches) {
+  steps_ = steps;
+  Model& model = models_.try_emplace(fact.model, Model{.found_after = steps}).first->second;
+  const bool goes_on = evaluating && (!fact.in_training_mode || is_on_other_data());
+  if (evaluating && !goes_on) called_.clear();
+  const bool begins = !evaluating && begins_with(fact, model, batches);
+  if (fact.with_gradients && fact.is_trainable && called_.size() < most_remembered)
+    called_.emplace_back(fact.model, fact.in_training_mode);
+  return goes_on || begins;
+}
+
+bool Evaluations::begins_with(const Forward& fact, Model& model, const MicroBatches& batches) {
+  // A batch has gone by with gradients, and without a backward pass.
+  if (batches.calls() > 0 && is_on_other_data() && batches.has_fetched_since_lead()) return true;
+  if (batches.calls() > 0 && (fact.with_gradients || !batches.has_fetched_since_lead()))
+    return false;
+  if (is_on_other_data() && !fact.with_gradients) return true;
+  if (fact.in_training_mode) return false;
+  if (!model.trained_in_training_mode) return !fact.with_gradients && is_evaluated_copy(model);
+  return (*model.trained_in_training_mode || !fact.with_gradients) && is_rare();
+}
+
+void Evaluations::settle_calls(bool trained) {
+  for (const auto& [identity, in_training_mode] : called_) {
+    const auto model = models_.find(identity);
+    if (!trained || model == models_.end()) continue;
+    model->second.trained_in_training_mode = in_training_mode;
+    model->second.last_trained = steps_;
+  }
+  called_.clear();
+}
+
+bool Evaluations::trains_in_training_mode(Identity model) const {
+  const auto found = models_.find(model);
+  return found != models_.end() && found->second.trained_in_training_mode.value_or(false);
+}
+
+std::optional<std::int64_t> Evaluations::last_trained(Identity model) const {
+  const auto found = models_.find(model);
+  if (found == models_.end() || !found->second.trained_in_training_mode) return std::nullopt;
+  return found->second.last_trained;
+}
+
+// Such as an average of weights. A teacher runs before each step, and so may a target network that
+// has just been copied.
+bool Evaluations::is_evaluated_copy(Model& model) const {
+  const std::int64_t before = std::exchange(model.last_used, steps_);
+  if (steps_ != before) model.is_in_every_step = steps_ == before + 1 || steps_ <= 1;
+  const bool is_sure = steps_ == before || steps_ > model.found_after + 1;
+  return is_sure && !model.is_in_every_step;
+}
+
+bool Evaluations::is_rare() {
+  if (steps_ != last_evaluation_) in_a_row_ = steps_ == last_evaluation_ + 1 ? in_a_row_ + 1 : 1;
+  last_evaluation_ = steps_;
+  return in_a_row_ <= most_evaluations_in_a_row;
+}
+
+bool Evaluations::is_on_other_data() const {
+  return !trained_on_.empty() && !has(trained_on_, last_);
+}
+
+}  // namespace stepwatch::detail

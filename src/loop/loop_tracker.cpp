@@ -1,0 +1,348 @@
+#include "loop/loop_tracker.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <utility>
+
+#include "loop/identities.hpp"
+#include "metrics/vocabulary.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// A script that calls more modules than this for one backward pass is calling a model's layers.
+// Their time is one phase, so that a step's cost does not grow with the depth.
+constexpr std::size_t most_models_timed_apart = 4;
+// Fewer steps by one model and optimizer are an inner loop, as in meta-learning.
+constexpr std::int64_t least_steps_of_training = 20;
+constexpr int most_trainings = 100;
+
+}  // namespace
+
+void LoopTracker::start(LoopOutput& output, int ranks, std::int64_t step_offset) {
+  output_ = &output;
+  step_offset_ = step_offset;
+  steps_ = 0;
+  values_ = {};
+  values_.set_ranks(ranks);
+  if (trainings_++ > 0) ends_.start_over();
+  // A resumed script may have skipped the batches that it has had.
+  batches_.drop_fetches(2);
+}
+
+void LoopTracker::finish() {
+  if (output_ == nullptr) return;
+  release_step();
+  if (!asked.steps && ends_.has_awaited_update()) end_step();
+  if (!asked.steps && passes_ > most_passes_) {
+    output_->tell("no update",
+                  fmt::format("the last {} backward passes led to no optimizer's update, and are "
+                              "not recorded; for updates made by hand, use --step backward",
+                              passes_));
+  }
+  if (!std::has_single_bit<std::uint64_t>(skipped_.in_a_row())) note_skip();
+  values_.finish(*output_);
+  for (const OpenPhase& phase : open_) {
+    if (phase.depth > 0) output_->end(phase.name);
+  }
+  drop_output();
+}
+
+void LoopTracker::drop_output() {
+  output_ = nullptr;
+  open_.clear();
+  switched_.clear();
+  is_evaluating_ = is_forward_joined_ = is_step_held_ = false;
+  passes_ = 0;
+  batches_.drop_passes();
+  skipped_ = {};
+}
+
+LoopTracker::OpenPhase* LoopTracker::find_open(std::string_view phase) {
+  const auto found = std::ranges::find(open_, phase, &OpenPhase::name);
+  return found == open_.end() ? nullptr : &*found;
+}
+
+void LoopTracker::begin(std::string_view phase) {
+  if (output_ == nullptr) return;
+  release_step();
+  if (phase != "forward") end_joined_forward();
+  OpenPhase* open = find_open(phase);
+  if (open == nullptr) open = &open_.emplace_back(OpenPhase{std::string(phase)});
+  if (open->depth == 0) output_->begin(phase);
+  ++open->depth;
+}
+
+void LoopTracker::end(std::string_view phase) {
+  OpenPhase* open = find_open(phase);
+  if (open != nullptr && open->depth > 0 && --open->depth == 0) output_->end(phase);
+}
+
+void LoopTracker::switch_to(std::string_view phase) {
+  if (output_ == nullptr || phase == switched_) return;
+  end(std::exchange(switched_, phase));
+  if (!phase.empty()) begin(phase);
+}
+
+bool LoopTracker::is_paused() const {
+  return std::ranges::any_of(open_, [](const OpenPhase& phase) {
+    return phase.depth > 0 && builtin_pause(phase.name).value_or(false);
+  });
+}
+
+void LoopTracker::add(std::string_view phase, const Values& values, std::span<const Extra> more) {
+  if (output_ == nullptr) return;
+  const OpenPhase* open = find_open(phase);
+  if (phase.empty() || (open != nullptr && open->depth > 0)) output_->add(phase, values, more);
+}
+
+void LoopTracker::step(Values values, std::span<const Extra> more) {
+  if (output_ == nullptr) return;
+  release_step();
+  if (values.step) *values.step += step_offset_;
+  set_evaluating(false);
+  take_batches({});
+  end_step(std::move(values), more);
+}
+
+void LoopTracker::log(std::span<const Extra> values) {
+  if (output_ == nullptr) return;
+  // A first step ends late if it waits for an optimizer that turns out not to be in every one.
+  const bool is_updated = is_step_held_ || ends_.has_updates();
+  using Use = StepValues::Use;
+  const Use use = asked.loss || is_paused()         ? Use::none
+                  : is_updated || !batches_.empty() ? Use::in_this_step
+                                                    : Use::compare;
+  values_.log(*output_, values, output_->steps() + (is_updated ? 1 : 0), use);
+  if (!values_.awaits_logged_loss()) release_step();
+}
+
+void LoopTracker::set_evaluating(bool evaluating) {
+  if (evaluating == is_evaluating_ || (evaluating && (output_ == nullptr || asked.pauses))) return;
+  is_evaluating_ = evaluating;
+  if (evaluating) {
+    begin("eval");
+    batches_.drop_fetches();
+  } else {
+    end_joined_forward();
+    end("eval");
+  }
+}
+
+void LoopTracker::note_work() {
+  release_step();
+  has_work_ = true;
+  ends_.note_work();
+}
+
+void LoopTracker::begin_part(std::string_view phase) {
+  if (!is_replaying_) begin(phase);
+}
+
+void LoopTracker::end_part(std::string_view phase) {
+  if (!is_replaying_) end(phase);
+}
+
+void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
+  release_step();
+  // A script may look at a batch before it trains.
+  if (starts_pass && output_ == nullptr) batches_.drop_fetches();
+  const bool was_evaluating = is_evaluating_;
+  set_evaluating(evaluations_.after(fact, all_steps_, is_evaluating_));
+  if (was_evaluating && !is_evaluating_) {
+    batches_.drop_calls();
+    evaluations_.settle_calls(false);
+  }
+  begin("data");
+}
+
+void LoopTracker::fetched(std::optional<std::int64_t> samples) {
+  ends_.note_work();
+  batches_.fetched(samples, wants_batch_size());
+}
+
+void LoopTracker::begin_forward(const Forward& fact) {
+  release_step();
+  const bool was_evaluating = is_evaluating_;
+  set_evaluating(evaluations_.after(fact, all_steps_, is_evaluating_, batches_));
+  if (was_evaluating && !is_evaluating_) batches_.drop_calls();
+  if (fact.is_trainable) note_work();
+  if (fact.is_trainable && fact.with_gradients) {
+    const bool is_lead = batches_.lead() == 0 || batches_.lead() == fact.model;
+    if (is_lead && !is_evaluating_ && skipped_.follows_skip(batches_.calls(), fact.call_site)) {
+      if (std::has_single_bit<std::uint64_t>(skipped_.in_a_row())) note_skip();
+      batches_.drop_calls();
+      batches_.drop_fetches(1);
+    }
+    batches_.forward(fact);
+    if (models_in_pass_.size() <= most_models_timed_apart) insert(models_in_pass_, fact.model);
+    if (models_in_pass_.size() > most_models_timed_apart && !is_forward_joined_ && !is_replaying_) {
+      is_forward_joined_ = true;
+      begin("forward");
+    }
+  }
+  begin_part("forward");
+}
+
+void LoopTracker::end_forward() { end_part("forward"); }
+
+void LoopTracker::end_joined_forward() {
+  if (!std::exchange(is_forward_joined_, false)) return;
+  models_in_pass_.clear();
+  end("forward");
+}
+
+void LoopTracker::note_skip() {
+  if (output_ == nullptr || skipped_.in_a_row() == 0) return;
+  const std::array values = {Extra{skipped_batches_key, skipped_.in_a_row()}};
+  output_->log(values, output_->steps());
+  output_->tell("skipped", fmt::format("after step {} the script dropped a batch before its "
+                                       "backward pass, as for a loss that is not finite; such "
+                                       "batches are in '{}', and in no other figure",
+                                       output_->steps(), skipped_batches_key));
+}
+
+bool LoopTracker::begins_other_training() const {
+  if (asked.steps || steps_ < least_steps_of_training || !ends_.has_new_optimizer()) return false;
+  return trainings_ < most_trainings && batches_.empty() && !ends_.has_updates() &&
+         batches_.lead() != 0 && !evaluations_.last_trained(batches_.lead());
+}
+
+void LoopTracker::begin_backward(Backward fact) {
+  set_evaluating(false);
+  note_work();
+  is_probe_ = false;
+  skipped_.backward(batches_.calls());
+  evaluations_.settle_calls(true);
+  models_in_pass_.clear();
+  // An optimizer runs its closure again and again on the same batch.
+  if (wants_backward() && !(is_updating() && !batches_.empty())) {
+    has_accumulated_ |= !batches_.empty();
+    batches_.backward(std::move(fact), ends_.has_several_optimizers());
+    ++passes_;
+  }
+  batches_.drop_calls();
+  begin_part("backward");
+}
+
+void LoopTracker::begin_probe() {
+  note_work();
+  is_probe_ = has_probes_ = true;
+  begin_part("backward");
+}
+
+void LoopTracker::end_backward() {
+  end_part("backward");
+  if (!is_probe_ && (choices.step_is_backward || !ends_.has_optimizers()))
+    end_unseen_update(update_);
+}
+
+void LoopTracker::begin_update(const Update& fact) {
+  if (update_depth_++ > 0) return ends_.note_inner_update(fact.optimizer);
+  update_ = fact;
+  set_evaluating(false);
+  begin_part("optimizer");
+}
+
+void LoopTracker::abandon_update() {
+  if (std::exchange(update_depth_, 0) > 0) end_part("optimizer");
+}
+
+void LoopTracker::end_update() {
+  if (update_depth_ == 0 || --update_depth_ > 0) return;
+  end_part("optimizer");
+  if (!choices.step_is_backward) count_update();
+}
+
+void LoopTracker::count_update() {
+  if (output_ == nullptr) return;
+  release_step();
+  if (std::exchange(has_probes_, false) && batches_.empty()) trains_by_probes_ = true;
+  if (batches_.empty()) {
+    evaluations_.settle_calls(true);
+    batches_.drop_calls();
+  }
+  const StepEnds::Effect effect = ends_.begin_update(update_);
+  if (effect.is_repeat) return;
+  if (effect.ends_earlier && !asked.steps) end_step();
+  take_batches(update_);
+  if (ends_.count_update(update_.optimizer) && !asked.steps) end_or_hold_step();
+}
+
+void LoopTracker::end_unseen_update(Update fact) {
+  if (output_ == nullptr || batches_.empty() || asked.steps) return;
+  // An optimizer that is first seen at its own update, such as an unpickled one, adds no step.
+  fact.optimizer = fact.group = 0;
+  ends_.begin_update(fact);
+  take_batches(fact);
+  end_or_hold_step();
+}
+
+// A step whose loss is left out stays open for the loss that the script logs, until the next fact.
+void LoopTracker::end_or_hold_step() {
+  is_step_held_ = true;
+  if (asked.loss || !values_.awaits_logged_loss()) release_step();
+}
+
+void LoopTracker::release_step() {
+  if (is_step_held_) end_step();
+}
+
+void LoopTracker::take_gradient(Backward fact) {
+  set_evaluating(false);
+  note_work();
+  fact.scaling.emplace();
+  batches_.backward(std::move(fact), false);
+  ++passes_;
+}
+
+void LoopTracker::take_update(const Update& fact) {
+  ends_.know_optimizer(fact.optimizer);
+  update_ = fact;
+  count_update();
+}
+
+void LoopTracker::change_thread() {
+  set_evaluating(false);
+  end_joined_forward();
+  batches_.drop_calls();
+  batches_.drop_passes();
+  skipped_.look_again();
+}
+
+void LoopTracker::take_batches(const Update& update) {
+  values_.add(update);
+  most_passes_ = std::max(most_passes_, std::exchange(passes_, 0));
+  if (batches_.empty()) return;
+  Accumulated taken = batches_.take(choices.loss_is_named);
+  // A scaler that was called inside compiled code has multiplied the loss out of sight.
+  taken.is_unclear |=
+      !update.loss_scale.is_absent() && !taken.is_unscaled && !choices.loss_is_named;
+  if (taken.is_unclear || asked.loss) taken.loss = {};
+  if (asked.counts) taken.counts = {};
+  if (taken.is_unclear && !asked.loss) {
+    output_->tell("accumulation",
+                  "the loss is left out where it cannot be told how what is back-propagated was "
+                  "scaled or split; name the variable that holds the plain loss with --loss");
+  }
+  values_.add(update.optimizer, std::move(taken));
+}
+
+void LoopTracker::end_step(Values told, std::span<const Extra> told_extras) {
+  is_step_held_ = false;
+  end_joined_forward();
+  ends_.end_step();
+  ++steps_;
+  ++all_steps_;
+  values_.record(*output_, std::move(told), told_extras, choices.loss_is_named);
+  // With several optimizers, the first steps show which of them are in every one.
+  if (is_introduced_ || asked.steps || (ends_.has_several_optimizers() && steps_ < first_steps))
+    return;
+  is_introduced_ = true;
+  Introduction introduction = values_.introduction();
+  introduction.optimizers = ends_.awaited();
+  output_->introduce(introduction);
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,155 @@
+// Turns facts about a training loop into steps, losses, counts and phases. It knows no framework,
+// clock or thread: all facts come in order, from the thread that trains.
+#pragma once
+
+#include "loop/evaluations.hpp"
+#include "loop/skipped_batches.hpp"
+#include "loop/step_ends.hpp"
+#include "loop/step_values.hpp"
+
+namespace stepwatch::detail {
+
+class LoopTracker {
+ public:
+  /// What a trainer says itself, or the user has turned off, so that it is not inferred.
+  struct Asked {
+    bool steps = false;
+    bool loss = false;
+    bool counts = false;
+    bool pauses = false;
+    bool data = false;
+  };
+  struct Choices {
+    bool step_is_backward = false;
+    bool loss_is_named = false;
+  };
+
+  Asked asked;
+  Choices choices;
+
+  /// Facts from before this are kept for the first step. `step_offset` is added to a trainer's own
+  /// step numbers.
+  void start(LoopOutput& output, int ranks = 1, std::int64_t step_offset = 0);
+  /// Ends what is open. Another training may `start`.
+  void finish();
+  /// The output has gone, with the phases that were open.
+  void drop_output();
+
+  // What a trainer says. Phases of one name nest.
+  void begin(std::string_view phase);
+  void end(std::string_view phase);
+  /// Ends the phase of the last call and begins this one, unless they are the same. "" is none.
+  void switch_to(std::string_view phase);
+  const std::string& switched_phase() const { return switched_; }
+  void add(std::string_view phase, const Values& values, std::span<const Extra> more);
+  void step(Values values, std::span<const Extra> more);
+  void log(std::span<const Extra> values);
+
+  // What hooks see.
+  /// With `starts_pass`, it makes an iterator and fetches no batch.
+  void begin_fetch(const Fetch& fact, bool starts_pass = false);
+  void end_fetch() { end("data"); }
+  void fetched(std::optional<std::int64_t> samples);
+  void begin_forward(const Forward& fact);
+  void end_forward();
+  void begin_backward(Backward fact);
+  /// A gradient that is returned, and not added to the weights'.
+  void begin_probe();
+  void end_backward();
+  void begin_update(const Update& fact);
+  void end_update();
+  /// The update in progress has raised.
+  void abandon_update();
+  /// An update that was compiled, or made inside the backward pass, is over.
+  void end_unseen_update(Update fact);
+  /// A micro-batch's gradient, and an update, that a compiled function has made.
+  void take_gradient(Backward fact);
+  void take_update(const Update& fact);
+  /// Facts now come from another thread.
+  void change_thread();
+  /// While it is set, facts have no time of their own: they are a replayed graph's.
+  void set_replaying(bool replaying) { is_replaying_ = replaying; }
+
+  StepEnds& optimizers() { return ends_; }
+  void forget_model(Identity model) { evaluations_.forget(model); }
+
+  // What the hooks need to look up.
+  bool wants_batch_size() const { return !asked.counts && !is_paused(); }
+  bool wants_call_site() const {
+    return !asked.steps && skipped_.wants_call_site(batches_.calls());
+  }
+  bool wants_backward() const { return !(asked.steps && asked.loss && asked.counts); }
+  /// Graphs and frames say nothing new in a loop with one backward pass for each update.
+  bool wants_details() const {
+    return has_accumulated_ || !batches_.empty() || is_in_first_steps();
+  }
+  bool is_in_first_steps() const { return steps_ < first_steps; }
+  bool is_evaluating() const { return is_evaluating_; }
+  /// The loop makes its updates from probes, so that those are its backward passes.
+  bool trains_by_probes() const { return trains_by_probes_; }
+  bool trains_in_training_mode(Identity model) const {
+    return evaluations_.trains_in_training_mode(model);
+  }
+  Identity lead_model() const { return batches_.lead(); }
+  bool has_passes() const { return !batches_.empty(); }
+  bool is_updating() const { return update_depth_ > 0; }
+  /// Whether the next backward pass is of a new model with a new optimizer, as in a sweep.
+  bool begins_other_training() const;
+  /// Loading an optimizer's state may make an update with no gradient, which begins no training.
+  bool is_real_update() { return has_work_ || ++idle_updates_ > most_idle_updates; }
+
+ private:
+  static constexpr std::int64_t first_steps = 3;
+  static constexpr int most_idle_updates = 8;
+  struct OpenPhase {
+    std::string name;
+    int depth = 0;
+  };
+
+  OpenPhase* find_open(std::string_view phase);
+  bool is_paused() const;
+  void set_evaluating(bool evaluating);
+  void note_work();
+  void begin_part(std::string_view phase);
+  void end_part(std::string_view phase);
+  void end_joined_forward();
+  void note_skip();
+  void count_update();
+  void take_batches(const Update& update);
+  void end_or_hold_step();
+  void release_step();
+  void end_step(Values told = {}, std::span<const Extra> told_extras = {});
+
+  LoopOutput* output_ = nullptr;
+  std::int64_t step_offset_ = 0;
+  std::int64_t steps_ = 0;  // In this training.
+  std::int64_t all_steps_ = 0;
+  std::vector<OpenPhase> open_;
+  std::string switched_;
+
+  MicroBatches batches_;
+  Evaluations evaluations_;
+  StepEnds ends_;
+  StepValues values_;
+  SkippedBatches skipped_;
+
+  std::vector<Identity> models_in_pass_;
+  bool is_forward_joined_ = false;
+  bool is_step_held_ = false;
+  bool is_evaluating_ = false;
+  bool is_replaying_ = false;
+  bool is_introduced_ = false;
+  bool has_accumulated_ = false;
+  bool has_work_ = false;
+  bool is_probe_ = false;
+  bool has_probes_ = false;  // Since the last update.
+  bool trains_by_probes_ = false;
+  int idle_updates_ = 0;
+  int trainings_ = 0;
+  int update_depth_ = 0;  // One optimizer may call another.
+  Update update_;
+  std::int64_t passes_ = 0;  // Backward ones, since the last update.
+  std::int64_t most_passes_ = 0;
+};
+
+}  // namespace stepwatch::detail

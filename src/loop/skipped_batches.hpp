@@ -1,0 +1,60 @@
+// Batches that the training loop drops between the forward and the backward pass, as scripts do
+// when the loss is not finite.
+#pragma once
+
+#include <bit>
+#include <utility>
+
+#include "loop/facts.hpp"
+#include "loop/identities.hpp"
+
+namespace stepwatch::detail {
+
+/// `calls` is how often the first model has been called since the last backward pass.
+class SkippedBatches {
+ public:
+  /// Finding a call's place takes a walk over the stack, so the usual place is looked up ever more
+  /// rarely.
+  bool wants_call_site(std::int64_t calls) const {
+    return is_extra(calls) ||
+           (calls == 0 && (passes_ < steady_passes || std::has_single_bit(passes_)));
+  }
+
+  /// Whether this call shows that the batch before it was dropped.
+  bool follows_skip(std::int64_t calls, Identity call_site) {
+    if (calls == 0) site_ = call_site;
+    if (!is_extra(calls) || call_site == 0 || !has(training_sites_, call_site)) return false;
+    ++in_a_row_;
+    return true;
+  }
+
+  void backward(std::int64_t calls) {
+    if (calls == 0) return;
+    if (site_ != 0) insert(training_sites_, std::exchange(site_, 0));
+    ++passes_;
+    alike_ = calls == usual_calls_ ? alike_ + 1 : 1;
+    usual_calls_ = calls;
+    in_a_row_ = 0;
+  }
+
+  /// The loop runs from another place now.
+  void look_again() { passes_ = 0; }
+  std::int64_t in_a_row() const { return in_a_row_; }
+
+ private:
+  // A loop whose number of calls varies, such as over an episode, shows no skips.
+  static constexpr std::uint64_t steady_passes = 3;
+
+  bool is_extra(std::int64_t calls) const {
+    return alike_ >= steady_passes && calls >= usual_calls_;
+  }
+
+  std::uint64_t passes_ = 0;
+  std::uint64_t alike_ = 0;  // Passes in a row with the usual number of calls.
+  std::int64_t usual_calls_ = 0;
+  std::int64_t in_a_row_ = 0;
+  Identity site_ = 0;
+  std::vector<Identity> training_sites_;
+};
+
+}  // namespace stepwatch::detail
