@@ -93,6 +93,7 @@ void NativeLoop::detach() {
   });
   if (is_stopped_ || run_->engine().closed()) return;
   catch_up();
+  before_finish();
   tracker.finish();
 }
 

@@ -21,6 +21,8 @@ class NativeLoop final : private detail::LoopOutput {
   bool is_busy = false;
   /// Reports what compiled code has done since the last fact.
   std::function<void()> catch_up = [] {};
+  /// Reports what is still held back when the run closes.
+  std::function<void()> before_finish = [] {};
 
   void attach(nb::object run, int ranks, std::int64_t step_offset);
   void detach();
