@@ -22,9 +22,9 @@ struct JaxCall {
 
 thread_local JaxCall* current_jax_call = nullptr;
 
-class JaxCalls {
+class JaxLoop {
  public:
-  JaxCalls(nb::object loop_object, nb::object is_outside_traces)
+  JaxLoop(nb::object loop_object, nb::object is_outside_traces)
       : loop(native<NativeLoop>(loop_object.ptr())),
         loop_object_(std::move(loop_object)),
         is_outside_traces_(std::move(is_outside_traces)) {}
@@ -97,7 +97,7 @@ class JaxCalls {
     if (!loop.is_here() && loop.run() != nullptr) return false;
     if (plan.updates) return has_awaited_weights(plan, made);
     note_freed_weights();
-    if (!sequence_.is_evaluation(plan.other)) return false;
+    if (!sequence_.is_evaluation(plan.other) || loop.run() == nullptr) return false;
     sequence_.set_evaluating(true);
     return true;
   }
@@ -159,7 +159,7 @@ nb::object plan_of(const WatchedJax& watched, const JaxCall& made) {
 PyObject* call_watched_jax(PyObject* self, PyObject* arguments, PyObject* keywords) {
   return guarded([&] {
     const auto& watched = native<WatchedJax>(self);
-    auto& calls = native<JaxCalls>(watched.calls.ptr());
+    auto& calls = native<JaxLoop>(watched.calls.ptr());
     const auto make = [&] { return call_with(watched.transformed, arguments, keywords); };
     if (calls.loop.is_stopped() || !calls.is_outside_traces()) return make().release().ptr();
 
@@ -199,17 +199,17 @@ void bind_jax_calls(nb::module_& module) {
   nb::class_<JaxFunction>(module, "JaxFunction")
       .def(nb::init())
       .def_rw("plan", &JaxFunction::plan, nb::for_setter("plan"_a.none()));
-  nb::class_<JaxCalls>(module, "JaxCalls")
+  nb::class_<JaxLoop>(module, "JaxLoop")
       .def(nb::init<nb::object, nb::object>())
-      .def("join", [](nb::pointer_and_handle<JaxCalls> self,
+      .def("join", [](nb::pointer_and_handle<JaxLoop> self,
                       std::int64_t calls_done) { self.p->join(self.h, calls_done); })
-      .def("awaited_weights", &JaxCalls::awaited_weights)
+      .def("awaited_weights", &JaxLoop::awaited_weights)
       .def("current",
-           [](const JaxCalls& /*self*/) -> nb::object {
+           [](const JaxLoop& /*self*/) -> nb::object {
              if (current_jax_call == nullptr) return nb::none();
              return nb::make_tuple(current_jax_call->watched, current_jax_call->arguments);
            })
-      .def("use", [](JaxCalls& self, nb::object plan) {
+      .def("use", [](JaxLoop& self, nb::object plan) {
         if (current_jax_call != nullptr && !current_jax_call->plan.is(plan))
           self.begin(*current_jax_call, std::move(plan));
       });

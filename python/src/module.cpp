@@ -8,6 +8,7 @@
 
 #include "adapters.hpp"
 #include "exchange/launcher.hpp"
+#include "jax_call_plan.hpp"
 #include "pending.hpp"
 #include "recorder/checks.hpp"
 #include "recorder/scripted_clock.hpp"
@@ -92,6 +93,7 @@ NB_MODULE(_core, module) {
   bind_data(module, run_class);
   bind_hook(module);
   bind_loop(module);
+  bind_jax_calls(module);
   bind_loss_graph(module);
   bind_torch_loop(module);
   leave_methods_uncompiled(run_class);

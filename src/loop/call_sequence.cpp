@@ -60,7 +60,7 @@ bool CallSequence::is_evaluation(OtherFunction& function) {
   if (done != function.last_call && function.steps_in_a_row < steps_of_habit)
     function.steps_in_a_row = done == function.last_call + 1 ? function.steps_in_a_row + 1 : 1;
   function.last_call = done;
-  if (tracker_.asked.pauses || !tracker_.has_started()) return false;
+  if (tracker_.asked.pauses) return false;
   const bool reads_weights = std::ranges::any_of(
       weight_shapes_, [&](Identity shape) { return has(function.reads, shape); });
   if (function.is_named_evaluation) return function.applies_model || reads_weights;

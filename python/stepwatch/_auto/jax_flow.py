@@ -121,7 +121,8 @@ class Flow:
             return results
         if name in _SUMS_OVER_DEVICES:
             summed = [jax_terms.over_devices(equation, each.terms, self._devices) for each in given]
-            return [Value(a.sources, a.versions, terms=b) for a, b in zip(given, summed, strict=True)]
+            pairs = zip(given, summed, strict=True)
+            return [Value(x.sources, x.versions, terms=terms, is_sum=True) for x, terms in pairs]
         if name in ("optimization_barrier", "device_put", "pvary", "pbroadcast"):
             return given
         if name == "squeeze" and tuple(equation.params["dimensions"]) == (0,):

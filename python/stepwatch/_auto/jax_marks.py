@@ -34,6 +34,7 @@ class PeriodMark:
 losses: dict[Any, LossMark] = {}
 periods: dict[Any, PeriodMark] = {}
 gradients_traced = 0
+_to_be_renamed: set[Any] = set()
 
 
 def is_tracing() -> bool:
@@ -59,6 +60,8 @@ def _variable(value: Any) -> Any:
         # Older releases keep a table in place of the tracer's `val`.
         table = getattr(getattr(value._trace, "frame", None), "tracer_to_var", None)
         value = table.get(id(value)) if table is not None else getattr(value, "val", None)
+        if table is not None and value is not None:
+            _to_be_renamed.add(value)
     return value if type(value).__name__ == "Var" else None
 
 
@@ -78,6 +81,27 @@ def mark_loss(function: Any, loss: Any, weights: Any) -> None:
         is_mapped = variable.aval.shape != loss.shape
         found = [each for each in variables if each is not None]
         _keep(losses, variable, LossMark(name_of(function), found, is_mapped))
+
+
+def follow_renaming(old: Any, new: Any) -> None:
+    """Older releases give a program new variables at the end of its trace."""
+    if not _to_be_renamed:
+        return
+    pairs = list(zip(old.invars, new.invars, strict=True))
+    for before, after in zip(old.eqns, new.eqns, strict=True):
+        pairs += zip(before.outvars, after.outvars, strict=True)
+    renamed = {before: after for before, after in pairs if before in _to_be_renamed}
+    _to_be_renamed.difference_update(renamed, old.constvars)
+    if not renamed:
+        return
+    for loss in losses.values():
+        loss.weights = [renamed.get(each, each) for each in loss.weights]
+    for period in periods.values():
+        period.calls = {renamed.get(each, each): n for each, n in period.calls.items()}
+    all_marks: tuple[dict[Any, Any], ...] = losses, periods
+    for marks in all_marks:
+        for variable in renamed.keys() & marks.keys():
+            marks[renamed[variable]] = marks.pop(variable)
 
 
 def mark_period(period: int, calls: Sequence[tuple[Any, int]]) -> None:

@@ -12,7 +12,7 @@ from .jax_plans import Call, Plan
 from .jax_program import Program
 from .recording import guarded, recording
 
-calls = _core.JaxCalls(recording.loop, jax._src.core.trace_state_clean)
+calls = _core.JaxLoop(recording.loop, jax._src.core.trace_state_clean)
 _has_begun = False
 _is_described = False
 

@@ -123,7 +123,7 @@ def read_training(program: Any, devices: dict[Any, int]) -> Program:
             identity //= 2
         largest = max(weights, key=lambda i: size_of(flow.arguments[i]), default=None)
         loss = _find_loss(flow, program, group, returned) if is_certain else None
-        read.models.append(Model(identity, largest, loss, group[0].divisor))
+        read.models.append(Model(identity, largest, loss, group[0].divisor or 1))
     for i in range(len(flow.arguments)):
         bit = bit_of(i)
         read.axes[i] = Data(i, flow.outer_axes.get(bit, 0), flow.repeats.get(bit, 1) if is_certain else 1)
@@ -150,36 +150,55 @@ def read_update(program: Any, devices: dict[Any, int], weights: int) -> Program 
 
 def _find_loss(flow: Flow, program: Any, group: list[Gradient], returned: int) -> Loss | None:
     """Of the results that have every evaluation of the loss once, the nearest to a plain mean."""
-    evaluations = sum(gradient.losses for gradient in group)
-    each_step = evaluations // group[0].steps
-    is_divided = each_step > 1 and all(math.isclose(g.divisor, each_step, rel_tol=1e-6) for g in group)
     found = []
     for place, (value, variable) in enumerate(zip(flow.results, _results_of(program), strict=True)):
         terms = value.terms
-        if not terms or not math.isclose(terms.losses * size_of(variable), evaluations):
+        if not terms or not _is_near(terms.losses * size_of(variable), _evaluations(group)):
             continue
         sums = [key for key in terms.factors if isinstance(key, int)]
+        scales = [key[1] for key in terms.factors if isinstance(key, tuple)]
+        # A factor that is part of the state is a loss scale. Any other is part of the loss.
+        if any(scale & returned for scale in scales):
+            continue
         if sums and not _is_running_sum(terms, sums, variable):
             continue
-        factors = {key: factor for key, factor in terms.factors.items() if key not in sums}
-        scales = {key[1] for key in factors if isinstance(key, tuple)}
-        if any(scale & returned for scale in scales):  # A loss scale, which is part of the state.
-            continue
-        factors = {key[0] if isinstance(key, tuple) else key: f for key, f in factors.items()}
-        total = sum(factors.values())
-        if factors.keys() != set(group) or not all(
-            math.isclose(factors[each] * evaluations, total * each.losses, rel_tol=1e-6)
-            for each in group
-        ):
-            continue
-        factor = total / each_step if is_divided else total
-        factor = 1 if math.isclose(factor, 1, rel_tol=1e-6) else factor
-        # A multiple may be a sum that is meant as the loss, or a reward with its sign changed.
-        if factor == 1 or sums or math.isclose(total, terms.losses) or math.isclose(total, 1):
+        if factor := _factor_of(terms, group, bool(sums)):
             added_to = sums[0].bit_length() - 2 if sums else None
             rank = (bool(sums), not scales, size_of(variable) != group[0].steps, factor != 1)
             found.append((rank, place, Loss(place, factor, added_to, terms.is_shared)))
     return min(found)[2] if found else None
+
+
+def _is_near(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=1e-6)
+
+
+def _evaluations(group: list[Gradient]) -> int:
+    return sum(gradient.losses for gradient in group)
+
+
+def _factor_of(terms: Terms, group: list[Gradient], is_running_sum: bool) -> float | None:
+    """How many times a step's mean loss the terms are. None if that cannot be told."""
+    factors = {
+        key[0] if isinstance(key, tuple) else key: factor
+        for key, factor in terms.factors.items()
+        if not isinstance(key, int)
+    }
+    total, evaluations = sum(factors.values()), _evaluations(group)
+    if factors.keys() != set(group):
+        return None
+    if not all(_is_near(factors[each] * evaluations, total * each.losses) for each in group):
+        return None
+    if _is_near(total, 1):
+        return 1
+    is_plain_sum = _is_near(total, terms.losses)
+    if not is_plain_sum and not is_running_sum:
+        return None
+    micro_batches = evaluations // group[0].steps
+    if micro_batches > 1 and all(_is_near(each.divisor, micro_batches) for each in group):
+        return total / micro_batches
+    # A traced divisor may be each micro-batch's tokens or the step's, so the sum may be the loss.
+    return total if micro_batches == 1 or all(each.divisor for each in group) else None
 
 
 def _is_running_sum(terms: Terms, arguments: list[int], variable: Any) -> bool:

@@ -200,6 +200,9 @@ def hook_jax(module: Any) -> None:
     replace(inner.pjit, "_infer_params", _before_trace, _after_jit_trace)
     if hasattr(inner.interpreters.pxla, "stage_parallel_callable"):
         replace(inner.interpreters.pxla, "stage_parallel_callable", _before_trace, _after_pmap_trace)
+    if hasattr(inner.interpreters.partial_eval, "_inline_literals"):
+        follow = guarded("the loss")(lambda old, new: new and jax_marks.follow_renaming(old, new[0]))
+        replace(inner.interpreters.partial_eval, "_inline_literals", lambda old, *_: old, follow)
     _hook_stages()
     module.jit, module.pmap = _watching(module.jit), _watching(module.pmap, True)
     module.vjp = jax_gradients.watching_vjp(module.vjp)

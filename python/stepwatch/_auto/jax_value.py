@@ -28,8 +28,8 @@ class Value:
     # (An argument's bit, an axis of that argument) for each that is this value's first axis.
     rows: frozenset[tuple[int, int]] = frozenset()
     terms: Terms | None = None
-    is_sum: bool = False  # Of an array's elements.
-    divisor: float = 1  # It is one number divided by this constant.
+    is_sum: bool = False  # Of an array's elements, or over devices.
+    divisor: float = 1  # It is one number divided by this constant; 0 for a traced divisor.
     scaled: "tuple[Value, int] | None" = None  # It is that value times the argument of that bit.
 
     @property
@@ -82,12 +82,12 @@ def result_of(equation: Any, given: Sequence[Value]) -> Value:
 
 def _note_factor(value: Value, name: str, left: Value, right: Value) -> None:
     """A loss may be divided by the number of micro-batches, or multiplied by a loss scale."""
-    for number, factor in [(left, right), (right, left)][: 2 if name == "mul" else 1]:
-        if factor.terms is None:
-            continue
-        if factor.terms.constant and not number.is_sum:  # A sum divided by a constant is a mean.
-            value.divisor = factor.terms.constant ** (1 if name == "div" else -1)
-        elif factor.terms.argument and name == "mul":
+    if name == "div":
+        constant = right.terms.constant if right.terms else None
+        value.divisor = 1 if constant and left.is_sum else constant or 0  # The first is a mean.
+        return
+    for number, factor in ((left, right), (right, left)):
+        if factor.terms and factor.terms.argument:
             value.scaled = number, factor.terms.argument
 
 

@@ -39,7 +39,7 @@ def assert_recorded(run, truth):
     report, rows = stepwatch.report(run), rows_of(run)
     assert (report["state"], report["steps"]) == ("finished", len(truth["losses"]))
     losses = [row.get(truth.get("key", "loss")) for row in rows]
-    assert losses == pytest.approx(truth["losses"], rel=1e-3)
+    assert losses == [each and pytest.approx(each, rel=1e-3) for each in truth["losses"]]
     totals = report.get("totals", {})
     assert (totals.get("samples"), totals.get("tokens")) == (truth["samples"], truth.get("tokens"))
     assert rows[-1].get("lr") == pytest.approx(truth.get("lr"))

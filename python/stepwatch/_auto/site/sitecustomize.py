@@ -21,6 +21,14 @@ _HOOKS = {
     "torch.distributed.tensor.parallel": "torch_meshes.hook_tensor_parallel",
     "safetensors.torch": "checkpoints.hook_safetensors",
     "jax": "jax_steps.hook_jax",
+    "jax.experimental.pjit": "jax_steps.hook_pjit",
+    "axlearn.common.trainer": "adapters.axlearn.hook_trainer",
+    "equinox": "adapters.equinox.hook_equinox",
+    "grain._src.python.data_loader": "adapters.grain.hook_loader",
+    "grain._src.python.dataset.dataset": "adapters.grain.hook_datasets",
+    "keras": "adapters.keras.hook_keras",
+    "optax": "adapters.optax.hook_optax",
+    "orbax.checkpoint": "adapters.orbax.hook_orbax",
     "torch.utils.tensorboard.writer": "trackers.hook_tensorboard",
     "tensorboardX.writer": "trackers.hook_tensorboard",
     "wandb.sdk.wandb_run": "trackers.hook_wandb",
@@ -48,7 +56,7 @@ def _import_stepwatch() -> None:
 
 
 def _hook(module: Any) -> None:
-    name, _, function = _HOOKS.pop(module.__name__, "").partition(".")
+    name, _, function = _HOOKS.pop(module.__name__, "").rpartition(".")
     if not name:
         return
     try:

@@ -17,6 +17,7 @@ os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
 
 import jax
 import numpy as np
+from jax import export
 from jax import numpy as jnp
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -309,7 +310,7 @@ def handled_as_usual():
     train.note = "kept"
     seen = [Model.train.__doc__, Model.train.__name__, train.__wrapped__ is step, train.note]
     seen += [repr(train).split(" at ")[0], jax.jit(step).lower(start(), BATCHES[0]).as_text()]
-    seen.append(jax.export.export(train)(start(), BATCHES[0]).fun_name)
+    seen.append(export.export(train)(start(), BATCHES[0]).fun_name)
     seen += [pickle.loads(pickle.dumps(each)) is each for each in (jax.jit, jax.value_and_grad)]
     for function, arguments in ((jax.jit(refuse), (start(), 1)), (jax.grad(refuse), (start(), 1))):
         try:
