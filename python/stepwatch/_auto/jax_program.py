@@ -81,13 +81,15 @@ def _results_of(program: Any) -> list[Any]:
     return list(getattr(program, "jaxpr", program).outvars)
 
 
-def timed_result(program: Any) -> int | None:
+def _computed_results(program: Any) -> dict[int, Any]:
+    """Without those that are only passed through, as NNX does with a model."""
     computed = {each for equation in program.eqns for each in equation.outvars}
-    sizes = {
-        place: size_of(result)
-        for place, result in enumerate(_results_of(program))
-        if not hasattr(result, "val") and result in computed and size_of(result)
-    }
+    results = enumerate(_results_of(program))
+    return {i: each for i, each in results if not hasattr(each, "val") and each in computed}
+
+
+def timed_result(program: Any) -> int | None:
+    sizes = {i: size_of(each) for i, each in _computed_results(program).items() if size_of(each)}
     return min(sizes, key=sizes.__getitem__, default=None)
 
 
@@ -97,7 +99,7 @@ def applies_model(program: Any) -> bool:
 
 def shapes_only_read(program: Any) -> set[tuple[int, ...]]:
     arguments = getattr(program, "jaxpr", program).invars
-    return set(map(shape_of, arguments)) - set(map(shape_of, _results_of(program)))
+    return set(map(shape_of, arguments)) - set(map(shape_of, _computed_results(program).values()))
 
 
 def read_training(program: Any, devices: dict[Any, int]) -> Program:

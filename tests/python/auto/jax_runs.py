@@ -42,7 +42,7 @@ def assert_recorded(run, truth):
     assert losses == [each and pytest.approx(each, rel=1e-3) for each in truth["losses"]]
     totals = report.get("totals", {})
     assert (totals.get("samples"), totals.get("tokens")) == (truth["samples"], truth.get("tokens"))
-    assert rows[-1].get("lr") == pytest.approx(truth.get("lr"))
+    assert {round(row["lr"], 6) for row in rows if "lr" in row} == {truth.get("lr")} - {None}
     trace = json.loads(command("export", run, "--format", "trace"))["traceEvents"]
     for phase in {"eval", "checkpoint", "data"} & truth.keys():
         assert (phase, sum(event["name"] == phase for event in trace)) == (phase, truth[phase])

@@ -23,7 +23,7 @@ def test_a_library_is_recorded_exactly_and_trains_as_without(tmp_path, name):
     assert "cannot be followed" not in errors
     assert_recorded(tmp_path / f"run-{name}", printed[name])
     if name == "grain_datasets":
-        assert min(row["data_s"] for row in rows_of(tmp_path / f"run-{name}")[1:]) > 8 * 0.005
+        assert min(row["data_wait_s"] for row in rows_of(tmp_path / f"run-{name}")[1:]) > 8 * 0.005
     if name == "keras_fit":
         assert "data" in stepwatch.report(tmp_path / f"run-{name}")["step_parts_s"]
 
