@@ -25,28 +25,31 @@ print(statistics.median(b - a for a, b in zip(times[500:], times[501:])) / 1000)
 """
 TORCH = """
 import statistics, time, torch
-model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU(), torch.nn.Linear(4, 2))
+layers = [torch.nn.Identity() for _ in range({layers})]
+model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU(), *layers, torch.nn.Linear(4, 2))
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
-examples = [[torch.randn(8, 4), torch.randint(2, (8,))]] * 5000
-batches = torch.utils.data.DataLoader(examples, None, collate_fn=lambda batch: batch)
+example = {{"inputs": torch.randn(8, 4), "labels": torch.randint(2, (8,))}}
+example["about"] = [{{"id": number, "box": [1, 2, 3, 4]}} for number in range({metadata})]
+batches = torch.utils.data.DataLoader([example] * 5000, None, collate_fn=lambda batch: batch)
 
 def step(batch):
     optimizer.zero_grad()
-    torch.nn.functional.cross_entropy(model(batch[0]), batch[1]).backward()
+    torch.nn.functional.cross_entropy(model(batch["inputs"]), batch["labels"]).backward()
     optimizer.step()
 """
 JAX = """
 import statistics, time, jax
-weights, batches = jax.numpy.ones(4), [jax.numpy.ones((8, 4))] * 5000
+state = [jax.numpy.ones(4) for _ in range({leaves})]
+batches = [jax.numpy.ones((8, 4))] * 5000
 
 @jax.jit
-def update(weights, batch):
-    loss, gradient = jax.value_and_grad(lambda weights: ((batch @ weights) ** 2).mean())(weights)
-    return weights - 0.01 * gradient, loss
+def update(state, batch):
+    loss, gradient = jax.value_and_grad(lambda weights: ((batch @ weights) ** 2).mean())(state[0])
+    return [state[0] - 0.01 * gradient, *state[1:]], loss
 
 def step(batch):
-    global weights
-    weights, loss = update(weights, batch)
+    global state
+    state, loss = update(state, batch)
 """
 LAUNCHERS = {
     "plain": [],

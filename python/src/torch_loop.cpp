@@ -56,8 +56,8 @@ TorchLoop::TorchLoop(NativeLoop& loop, nb::handle front)
       is_grad_enabled_(nb::module_::import_("torch").attr("is_grad_enabled")),
       count_samples_(front.attr("samples_in")),
       compiled_(front.attr("compiled").attr("__dict__")),
-      loss_is_named_(nb::bool_(front.attr("loss_name"))),
-      batch_is_named_(nb::bool_(front.attr("batch_name"))) {
+      loss_is_named_(!front.attr("loss_name").equal(nb::str(""))),
+      batch_is_named_(!front.attr("batch_name").equal(nb::str(""))) {
   tracker_.choices = {front.attr("step_name").equal(nb::str("backward")), loss_is_named_};
   loop.catch_up = [this] { catch_up(); };
 }

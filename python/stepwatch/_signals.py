@@ -3,6 +3,7 @@
 Python runs a handler between any two instructions, so also inside a hook.
 """
 
+import itertools
 import signal
 from types import FrameType
 
@@ -30,5 +31,5 @@ def _was_given_its_caller(frame: FrameType) -> bool:
     values += [item for value in values if type(value) is tuple for item in value[-2:]]
     return frame.f_back is not None and any(
         isinstance(number, int) and value is frame.f_back
-        for number, value in zip(values, values[1:], strict=False)
+        for number, value in itertools.pairwise(values)
     )

@@ -103,7 +103,7 @@ class StepwatchCallback(TrainerCallback, transformers.TrainerCallback):
         if self._host.listen(lambda _outermost, *given: before(model, *given)):
             self._undo.append(lambda: self._host.listen(None))
         else:
-            hook = _NotCopied(torch.compiler.disable(before))
+            hook = _NotCopied(torch.compiler.disable(before))  # type: ignore[no-untyped-call]
             self._undo.append(model.register_forward_pre_hook(hook, with_kwargs=True).remove)
 
     def _watch_training(self, trainer: Any) -> None:

@@ -41,6 +41,9 @@ void LoopTracker::finish() {
                               "not recorded; for updates made by hand, use --step backward",
                               passes_));
   }
+  if (!asked.steps && !is_evaluating_ && skipped_.are_many(batches_.calls())) {
+    output_->tell("no backward", fmt::format("the last {} batches were not back-propagated, so the verdict does not cover them; see whether the script skips a loss that is NaN", batches_.calls()));
+  }
   if (!std::has_single_bit<std::uint64_t>(skipped_.in_a_row())) note_skip();
   values_.finish(*output_);
   for (const OpenPhase& phase : open_) {

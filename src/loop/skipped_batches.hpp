@@ -37,6 +37,9 @@ class SkippedBatches {
     in_a_row_ = 0;
   }
 
+  /// Whether so many calls are more than one backward pass is likely to have been for.
+  bool are_many(std::int64_t calls) const { return calls > 4 * std::max<std::int64_t>(usual_calls_, 1); }
+
   /// The loop runs from another place now.
   void look_again() { passes_ = 0; }
   std::int64_t in_a_row() const { return in_a_row_; }
@@ -44,9 +47,11 @@ class SkippedBatches {
  private:
   // A loop whose number of calls varies, such as over an episode, shows no skips.
   static constexpr std::uint64_t steady_passes = 3;
+  // More calls for one backward pass are a recurrent cell's, whose sequences may get longer.
+  static constexpr std::int64_t most_usual_calls = 3;
 
   bool is_extra(std::int64_t calls) const {
-    return alike_ >= steady_passes && calls >= usual_calls_;
+    return alike_ >= steady_passes && usual_calls_ <= most_usual_calls && calls >= usual_calls_;
   }
 
   std::uint64_t passes_ = 0;

@@ -184,8 +184,9 @@ def replace(
     setattr(owner, name, hooked)
     # A function is pickled by the name that it was defined under.
     home = sys.modules.get(getattr(original, "__module__", None) or "")
-    if getattr(home, getattr(original, "__qualname__", ""), None) is original:
-        setattr(home, original.__qualname__, hooked)
+    defined_as = getattr(original, "__qualname__", "")
+    if getattr(home, defined_as, None) is original:
+        setattr(home, defined_as, hooked)
 
 
 def hook_runs(_stepwatch: object) -> None:

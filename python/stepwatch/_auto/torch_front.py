@@ -140,7 +140,8 @@ class Front:
             return self._counter, None
         if id(module) not in self._counters:
             embedding = _embedding_in(_parts_of(module))
-            index = embedding and (-1 if embedding.padding_idx is None else embedding.padding_idx)
+            index = None if embedding is None else embedding.padding_idx
+            index = -1 if embedding is not None and index is None else index
             self._counters[id(module)] = BatchCounter([module]), index
             weakref.finalize(module, self._counters.pop, id(module))
         return self._counters[id(module)]

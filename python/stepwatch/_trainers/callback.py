@@ -143,7 +143,10 @@ class TrainerCallback:
         hyperparameters: Callable[[], Mapping[str, Any]] = dict,
         **defaults: Any,
     ) -> bool:
-        """Returns whether it records. A saved state that is not of the trainer's step gives way to the journals."""
+        """Returns whether it records.
+
+        A saved state that is not of the trainer's step gives way to the journals.
+        """
         self._close()
         self._is_lead = not self._options.get("rank", defaults.get("rank"))
         saved = self._saved if self._saved and self._saved["step"] == step and step else None
