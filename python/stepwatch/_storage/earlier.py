@@ -2,9 +2,10 @@
 
 import functools
 import re
+import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from .. import _core
 from .._files import file_id, read_part
@@ -91,6 +92,30 @@ class EarlierAttempts:
                     )
                 )
                 self._link_unsent_ranks(folder)
+
+    def outline(self, rank: int, directory: Path) -> None:
+        """Makes a run directory with the ledgers and exit files of rank 0 and `rank`, and with the
+        beginning and the end of each of their journals."""
+        folder = directory / "journal"
+        folder.mkdir()
+        for own in {"rank_0", f"rank_{rank}"}:
+            sizes = self._store.sizes(f"journal/{own}")
+            stored = segments_by_file(sizes, with_holes=True)
+            self._local = {file_id(p): p for p in self._spool.glob(f"journal/{own}.*.journal")}
+            copies = {name: folder / _journal_name(name, stored[name]) for name in stored}
+            with ThreadPoolExecutor(16, "sw-restore") as pool:
+                list(pool.map(lambda f: self._excerpt(f[0], f[1], 0, folder), stored.items()))
+            for key in sizes:
+                path = PurePosixPath(key)
+                if path.suffix == ".saves":
+                    self._store.download(key, str(folder / path.name))
+                elif path.suffix == ".exit" and path.stem in copies:
+                    self._store.download(key, str(copies[path.stem].with_suffix(".exit")))
+            for name, journal in self._local.items():
+                if name not in stored:
+                    (folder / journal.name).symlink_to(journal)
+            for ledger in self._spool.glob(f"journal/{own}.*.saves"):
+                shutil.copy(ledger, folder)
 
     def _latest_with(self, step: int, excerpts: Iterator[_core.Excerpt]) -> _core.Excerpt | None:
         """The latest attempt with steps, if the history's `step` is sure to be one of its own."""

@@ -134,6 +134,16 @@ class Spool:
             )
         return directory
 
+    def outline_in(self, directory: Path, rank: int) -> Path:
+        """A run directory that tells how the earlier attempts ended. It needs no `open`."""
+
+        def outline() -> Iterable[tuple[Path, bytes]]:
+            self._earlier.outline(rank, directory)
+            yield from ()
+
+        # If the store is out of reach, `open` warns of that.
+        return self.path if self._fetch(outline(), self._timeout_s) else directory
+
     def _warn_unfetched(self, failure: str) -> None:
         self._warn(
             f"{self.label}: cannot fetch earlier attempts: {failure}; "

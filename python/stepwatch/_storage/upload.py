@@ -42,6 +42,7 @@ class Uploader:
         self._files: dict[str, _StoredFile] = {}  # By id.
         self._replaced: list[str] = []
         self._exits: set[str] = set()  # The keys of those that are stored.
+        self._ledger_bytes: dict[str, int] = {}  # By key, as stored.
         self._in_doubt: tuple[str, int] | None = None  # The last write's key and count.
         self._listed = False
         self._passes = 0
@@ -67,7 +68,18 @@ class Uploader:
                         if not self._upload_piece(path, folder, name, hurried):
                             break
                     self._upload_exit(path.with_suffix(".exit"), f"{folder}/{name}.exit")
+        self._upload_ledgers()
         self._listed = True
+
+    def _upload_ledgers(self) -> None:
+        """The steps of the checkpoints that `stepwatch run` has seen."""
+        folder = next(iter(self._sources))
+        for path in self._spool.glob(f"{folder}.*.saves"):
+            key = f"{folder}/{path.name}"
+            if path.stat().st_size > self._ledger_bytes.get(key, 0):
+                data = path.read_bytes()
+                self._store.write(key, data)
+                self._ledger_bytes[key] = len(data)
 
     def _upload_exit(self, path: Path, key: str) -> None:
         """How a journal's process failed, if it did."""
@@ -87,6 +99,7 @@ class Uploader:
                 stack = [*stack, (segment, writes[segment.key])] if segment.key in writes else []
             self._files[name] = _StoredFile(segments[-1].end, stack, known.uploads)
         self._replaced = replaced_keys(sizes)
+        self._ledger_bytes = {key: n for key, n in sizes.items() if key.endswith(".saves")}
         self._exits = {key for key, size in sizes.items() if key.endswith(".exit") and size}
 
     def _upload_piece(
