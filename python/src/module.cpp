@@ -85,6 +85,7 @@ NB_MODULE(_core, module) {
   bind_uncompiled(module);
   bind_tokens(module);
   bind_storage(module);
+  bind_history(module);
   bind_reading(module);
   auto run_class = bind_run(module);
   bind_phase(module, run_class);

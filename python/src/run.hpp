@@ -79,6 +79,7 @@ void bind_phase(nb::module_& module, nb::class_<NativeRun>& run_class);
 void bind_data(nb::module_& module, nb::class_<NativeRun>& run_class);
 void bind_tokens(nb::module_& module);
 void bind_storage(nb::module_& module);
+void bind_history(nb::module_& module);
 void bind_reading(nb::module_& module);
 
 }  // namespace stepwatch::python

@@ -120,6 +120,30 @@ def excerpt(
 def has_totals(dir: os.PathLike[str], step: int, origin: int | None) -> bool: ...
 def objects_to_merge(writes: Sequence[int], uploads: int, /) -> int: ...
 
+class Checkpoint: ...
+
+class Opening:
+    start_step: int
+    count_offset: int
+
+def checkpoint_at(path: str | os.PathLike[str], /) -> Checkpoint: ...
+def note_save(
+    dir: str | os.PathLike[str], rank: int, opening: Opening, saved: Checkpoint, step: int, /
+) -> None: ...
+def choose_opening(
+    dir: str | os.PathLike[str],
+    rank: int,
+    world_size: int,
+    command_start_unix_ns: int | None,
+    wait_for_lead_s: float,
+    own_count: int | None,
+    loaded_anything: bool,
+    loaded_optimizer: bool,
+    loaded: Sequence[Checkpoint],
+    chosen_step: int | None,
+) -> Opening: ...
+def spans_srun_tasks(world_size: int, /) -> bool: ...
+
 class Spelling(enum.Enum):
     raw = 0
     byte_level = 1

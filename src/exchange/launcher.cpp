@@ -1,5 +1,6 @@
 #include "exchange/launcher.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include "support/host.hpp"
@@ -49,6 +50,14 @@ bool placed_by_srun() {
   const auto place = launcher_placement();
   return !job_placement() && task && place && task->world_size > 1 && task->rank == place->rank &&
          task->world_size == place->world_size;
+}
+
+int srun_tasks() { return std::max(slurm_placement().value_or(Placement{}).world_size, 1); }
+
+// GROUP_WORLD_SIZE counts the torchruns of a job. In a sweep each task's torchrun is alone.
+bool spans_srun_tasks(int world_size) {
+  const int tasks = srun_tasks();
+  return world_size % tasks == 0 && integer_variable("GROUP_WORLD_SIZE").value_or(tasks) == tasks;
 }
 
 }  // namespace stepwatch::detail

@@ -134,6 +134,8 @@ struct Event {
     host_memory = 31,
     /// text: an encoded StackDump of the exception with which the attempt closes.
     traceback = 32,
+    /// A handler of the process took a signal, after a hang's alarm. number: how many so far.
+    signal = 33,
   };
 
   Kind kind = Kind::heartbeat;
@@ -220,6 +222,7 @@ struct KindTraits {
     set(silence, has_number | has_items | has_text);
     set(host_memory, has_items);
     set(traceback, has_text);
+    set(signal, has_number);
     return all;
   }();
 };

@@ -29,6 +29,8 @@ struct StackFrame {
   bool library = false;  ///< In an installed package or the standard library.
   /// In a wait for the device: the line of this function that gave it the work, or 0.
   int launch_line = 0;
+  /// In a sample: a generator of the user's, whose source shows no training step.
+  bool may_yield_batches = false;
 
   auto operator<=>(const StackFrame&) const = default;
 };

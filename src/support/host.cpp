@@ -9,6 +9,7 @@
 #include <ctime>
 #include <fstream>
 #include <random>
+#include <sstream>
 
 #include "support/secrets.hpp"
 
@@ -47,6 +48,20 @@ double thread_cpu_s() {
 
 std::int64_t unix_now_ns() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+std::int64_t process_start_unix_ns() {
+  constexpr int fields_between_name_and_start = 19;
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  for (int field = 0; field < fields_between_name_and_start; ++field) fields >> line;
+  std::int64_t ticks = 0;
+  timespec since_boot{};
+  if (!(fields >> ticks) || ::clock_gettime(CLOCK_BOOTTIME, &since_boot) != 0) return 0;
+  constexpr std::int64_t ns_per_s = 1'000'000'000;
+  return unix_now_ns() - since_boot.tv_sec * ns_per_s - since_boot.tv_nsec +
+         ticks * (ns_per_s / ::sysconf(_SC_CLK_TCK));
 }
 
 std::optional<TerminalSize> terminal_size(int descriptor) {

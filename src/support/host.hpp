@@ -24,6 +24,9 @@ double thread_cpu_s();
 std::int64_t unix_now_ns();
 inline double unix_now_s() { return static_cast<double>(unix_now_ns()) / 1e9; }
 
+/// To within 10 ms, or 0 where the system does not tell.
+std::int64_t process_start_unix_ns();
+
 struct TerminalSize {
   std::size_t columns;
   std::size_t lines;

@@ -67,7 +67,7 @@ def test_every_kind_of_finding_has_an_example_and_a_rule():
 def test_every_option_is_documented():
     table = (ROOT / "docs/python.md").read_text().split("| option |")[1].split("\n\n")[0]
     options = inspect.signature(stepwatch.Run.__init__).parameters
-    assert first_column(table) == set(options) - {"self", "dir", "_clock"}
+    assert first_column(table) == set(options) - {"self", "dir", "_clock", "_opening"}
     assert first_column(table) <= set(re.findall(r"\w+", stepwatch.Run.__doc__))
 
 

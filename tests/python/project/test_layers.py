@@ -28,7 +28,7 @@ BUILDS_ON = {
     "check": ["report"],
     "compare": ["check"],
     "export": ["run_data"],
-    "launch": ["report", "exchange"],
+    "launch": ["report", "recorder"],
     "sweep": ["check"],
     "cli": ["compare", "export", "launch", "sweep"],
 }
