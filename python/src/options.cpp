@@ -24,18 +24,6 @@ T option_as(const char* name, nb::handle value, const char* expected) {
   return result;
 }
 
-template <class Enum>
-Enum option_choice(const std::string& name, const std::string& word,
-                   std::initializer_list<const char*> words) {
-  std::string all;
-  int number = 0;
-  for (const char* known : words) {
-    if (word == known) return static_cast<Enum>(number);
-    all += (number++ > 0 ? ", '" : "'") + std::string(known) + "'";
-  }
-  detail::refuse(name + " must be one of " + all + ", not '" + word + "'");
-}
-
 }  // namespace
 
 Setup read_setup(const nb::dict& given) {
@@ -63,17 +51,14 @@ Setup read_setup(const nb::dict& given) {
   read("config", options.config, "JSON");
   read("versions", options.versions, "a dict of text");
   read("clock", options.clock, "a clock");
+  read("opening", setup.hooks.opening, "an opening");
   const auto stacks = option_as<double>("stacks", given["stacks"], "a number of samples a second");
-  if (stacks != 0 && !(stacks >= 0.001 && stacks <= 1000))
-    detail::refuse("stacks must be from 0.001 to 1000 samples a second, or 0 for none");
+  detail::check_stack_rate(stacks);
   setup.hooks.stacks = set_up_stacks(stacks);
-  options.counts = option_choice<Counts>(
-      "counts", option_as<std::string>("counts", given["counts"], "text"), {"rank", "global"});
+  options.counts = detail::counts_named(option_as<std::string>("counts", given["counts"], "text"));
   using Words = std::map<std::string, std::string>;
-  for (const auto& [name, how] : option_as<Words>("reduce", given["reduce"], "a dict of text")) {
-    options.reduce[name] = option_choice<Reduce>(
-        "reduce['" + name + "']", how, {"mean", "unweighted", "sum", "min", "max", "last"});
-  }
+  for (const auto& [name, how] : option_as<Words>("reduce", given["reduce"], "a dict of text"))
+    options.reduce[name] = detail::reduce_named(name, how);
   options.sinks.clear();
   for (const nb::handle sink : given["sinks"]) {
     if (nb::isinstance<nb::str>(sink)) {

@@ -5,7 +5,9 @@ import signal
 import sys
 from pathlib import Path
 
+from ._core import masked
 from ._storage import is_url
+from ._warnings import print_warning
 
 _PROGRAM = Path(__file__).parent / "bin" / "stepwatch"
 
@@ -26,12 +28,25 @@ def main() -> int:
             return run_on_copies(_PROGRAM, sys.argv[1:])
         os.execv(_PROGRAM, [str(_PROGRAM), *sys.argv[1:]])
     except OSError as error:
-        print(
-            f"stepwatch: cannot run {_PROGRAM}: {error.strerror}; "
-            "reinstall the package, or in a checkout run `make build`",
-            file=sys.stderr,
+        print_warning(
+            f"cannot run {_PROGRAM}: {error.strerror}; "
+            "reinstall the package, or in a checkout run `make build`"
         )
+    return _run_unrecorded(sys.argv[2:]) if sys.argv[1:2] == ["run"] else 2
+
+
+def _run_unrecorded(words: list[str]) -> int:
+    """Becomes the command that follows the options of `stepwatch run`."""
+    while words and words[0].startswith("-") and words[0] != "--":
+        words = words[1 if "=" in words[0] else 2 :]
+    command = words[1:] if words[:1] == ["--"] else words
+    if not command:
         return 2
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        print_warning(f"{masked(command[0])}: {error.strerror}")
+        return 127 if isinstance(error, FileNotFoundError) else 126
 
 
 if __name__ == "__main__":

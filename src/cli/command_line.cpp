@@ -117,6 +117,10 @@ CLI::App& add_run(CLI::App& app, Launch& launch) {
       ->type_name("NAME");
   command.add_option("--batch", launch.batch, "The variable that holds the batch, or 'none'")
       ->type_name("NAME");
+  command
+      .add_option("--set", launch.settings, "An option of Run, such as log_every=50; repeatable")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
   command.callback([&] {
     if (launch.command.empty()) throw CLI::RequiredError("COMMAND");
   });
@@ -134,9 +138,10 @@ int split_off_command(std::span<const char* const> words, Launch& launch) {
   const auto command = words.subspan(own + (word() == "--" ? 1 : 0));
   launch.command.assign(command.begin(), command.end());
   // In a checkout the program is a link, and it is the link that lies in the package.
+  std::error_code unknown;
   launch.program = std::filesystem::path(words[0]).has_parent_path()
                        ? words[0]
-                       : std::filesystem::read_symlink("/proc/self/exe");
+                       : std::filesystem::read_symlink("/proc/self/exe", unknown);
   return static_cast<int>(own);
 }
 
@@ -278,7 +283,7 @@ int run_command_line(int argc, const char* const* argv, const Output& output) {
       "name a command: run, report, ls, watch, check, compare, export or doctor";
   try {
     app.parse(split_off_command({argv, argv + argc}, launched), argv);
-    if (run_command) return launch(std::move(launched), output.warn);
+    if (run_command) return launch(launched, output.warn);
     if (report_command) return run_report(report, reading, output);
     if (list_command) return run_list(list, reading, output);
     if (watch_command) return run_watch(watched, output);

@@ -1,13 +1,16 @@
 #include "diagnosis/diagnosis.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "diagnosis/evidence.hpp"
 #include "diagnosis/findings/finders.hpp"
+#include "diagnosis/trainings.hpp"
 
 namespace stepwatch::detail {
+namespace {
 
-Diagnosis diagnose(const RunData& run, Now now) {
+Diagnosis diagnose_training(const RunData& run, Now now) {
   DiagnosisContext context(run, now);
   describe_timing_evidence(context);
   // The most specific cause goes first, and leaves the others only what it does not explain.
@@ -30,13 +33,26 @@ Diagnosis diagnose(const RunData& run, Now now) {
   find_late_rank(context);
   find_pause_heavy(context);
   find_host_contention(context);
+  return {std::move(context.findings), std::move(context.notes), std::move(context.checked),
+          std::move(context.unchecked), std::move(context.doubt)};
+}
 
-  std::ranges::stable_sort(context.findings, {}, [](const Finding& finding) {
+}  // namespace
+
+Diagnosis diagnose(const RunData& run, Now now) {
+  std::vector<Diagnosis> by_training;
+  by_training.reserve(run.trainings.size());
+  for (const RunData& training : run.trainings) {
+    const bool is_last = &training == &run.trainings.back();
+    by_training.push_back(diagnose_training(training, is_last ? now : Now{HUGE_VAL}));
+  }
+  Diagnosis diagnosis =
+      by_training.empty() ? diagnose_training(run, now) : join_trainings(run, by_training);
+  std::ranges::stable_sort(diagnosis.findings, {}, [](const Finding& finding) {
     return std::tuple(std::ranges::find(broken_kinds, finding.kind),
                       finding.kind != "memory_growth", -finding.cost_s);
   });
-  return {std::move(context.findings), std::move(context.notes), std::move(context.checked),
-          std::move(context.unchecked), std::move(context.doubt)};
+  return diagnosis;
 }
 
 }  // namespace stepwatch::detail

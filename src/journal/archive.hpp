@@ -32,6 +32,7 @@ class Encoder {
   Encoder(std::string& out, const Vocabulary* names) : out_(out), names_(names) {}
 
   void operator()(const auto&... members) { (put(members), ...); }
+  static bool has_more() { return true; }
   void choice(auto value, auto /*last*/) { put_varint(out_, static_cast<std::uint64_t>(value)); }
   /// Names are written out, since each rank and attempt numbers them differently.
   void key(std::uint32_t id) { put(names_->keys.text(id)); }
@@ -84,6 +85,8 @@ class Decoder {
   const int version;
 
   void operator()(auto&... members) { (get(members), ...); }
+  /// Whether the writer knew of members beyond those read so far.
+  bool has_more() const { return in_.left() > 0; }
   template <class Enum>
   void choice(Enum& value, Enum last) {
     const std::uint64_t number = in_.varint();

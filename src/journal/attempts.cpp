@@ -114,15 +114,15 @@ std::string lack_before(const Attempt& attempt) {
                      *attempt.first_missing_step, attempt.from_step);
 }
 
-}  // namespace
-
-std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn& warn,
-                                   Journals which) {
+// With `only_rank`, from the journals of that rank and of rank 0 alone.
+std::vector<Attempt> sort_into_attempts(const std::filesystem::path& dir, const Warn& warn,
+                                        std::optional<int> only_rank) {
   std::vector<std::filesystem::path> paths = journal_paths(dir);
-  if (which == Journals::of_rank_zero) {
-    std::erase_if(
-        paths, [](const auto& path) { return !path.filename().string().starts_with("rank_0."); });
-  }
+  std::erase_if(paths, [&](const std::filesystem::path& path) {
+    const std::string name = path.filename().string();
+    return only_rank && !name.starts_with("rank_0.") &&
+           !name.starts_with(fmt::format("rank_{}.", *only_rank));
+  });
   std::vector<JournalFile> files = read_headers(std::move(paths), warn);
   renumber_repeated(files);
   // Of two journals of one rank, such as a file and half a copy of it, the longer comes first.
@@ -167,6 +167,17 @@ std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn&
   return attempts;
 }
 
+}  // namespace
+
+std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn& warn,
+                                   Journals which) {
+  return sort_into_attempts(dir, warn, which == Journals::all ? std::nullopt : std::optional(0));
+}
+
+std::vector<Attempt> list_attempts_of_rank(const std::filesystem::path& dir, int rank) {
+  return sort_into_attempts(dir, {}, rank);
+}
+
 JournalEnd find_end(const JournalFile& file) {
   const std::uint64_t size = journal_size(file.path);
   const std::int64_t start_ns = file.header.setup.start_unix_ns;
@@ -176,6 +187,7 @@ JournalEnd find_end(const JournalFile& file) {
     events.skip_to(size - std::min(size, length));
     while (const Event* event = events.next()) {
       end.closed |= event->kind == Event::Kind::close;
+      end.has_error |= event->kind == Event::Kind::close && !event->text.empty();
       if (event->kind == Event::Kind::step && end.last_step > 0)
         end.stride = event->number - event->steps() + 1 - end.last_step;
       if (event->kind == Event::Kind::step || event->kind == Event::Kind::gap)

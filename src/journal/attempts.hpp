@@ -50,12 +50,16 @@ enum class Journals : std::uint8_t { all, of_rank_zero };
 std::vector<Attempt> list_attempts(const std::filesystem::path& dir, const Warn& warn,
                                    Journals which = Journals::all);
 
+/// As `list_attempts`, from the journals of rank 0 and of `rank` alone, and without warnings.
+std::vector<Attempt> list_attempts_of_rank(const std::filesystem::path& dir, int rank);
+
 /// How far a journal goes.
 struct JournalEnd {
   std::int64_t last_step = 0;  ///< The last that the trainer called, or 0.
   std::int64_t stride = 1;     ///< From the step before that one. A trainer's own numbers may leap.
   std::int64_t unix_ns = 0;
   bool closed = false;
+  bool has_error = false;  ///< An exception closed it.
 };
 
 /// It reads only the last part of the file.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "journal/frame.hpp"
+#include "journal/opening.hpp"
 #include "metrics/interval_aggregator.hpp"
 
 namespace stepwatch::detail {
@@ -28,6 +29,7 @@ struct Header {
   /// Rank 0's start time. Unlike its number, it tells an attempt from those of other directories.
   std::optional<std::int64_t> attempt_id{};
   std::optional<std::int64_t> first_step{};  ///< In the copies that are written after that step.
+  std::optional<Opening> opening{};          ///< Only under `stepwatch run`.
 
   /// With torch imported too, JAX may only have come along with some library.
   bool uses_jax() const { return versions.contains("jax") && !versions.contains("torch"); }

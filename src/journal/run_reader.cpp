@@ -20,6 +20,11 @@ bool reads_alike(const Attempt& one, const Attempt& other) {
 }  // namespace
 
 void RunReader::find_attempts() {
+  if (!scope_.attempts.empty()) {
+    if (!attempts_.empty()) return;
+    attempts_.assign(scope_.attempts.begin(), scope_.attempts.end());
+    return consumer_.begin_run(attempts_);
+  }
   const std::size_t files = journal_paths(dir_).size();
   if (files == files_seen_) return;
   bool settled = true;

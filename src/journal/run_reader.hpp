@@ -41,6 +41,8 @@ class RunReader {
     bool last_attempt_only = false;
     std::optional<std::int64_t> process{};  ///< If set, only attempts whose rank 0 has this id.
     bool sheds_extras = false;              ///< As RankReader's `shed_extras`.
+    /// If there are any, these are read in place of the directory's. They must outlive the reader.
+    std::span<const Attempt> attempts{};
   };
 
   RunReader(std::filesystem::path dir, Warn warn, Order order, Consumer& consumer, Scope scope)
@@ -56,6 +58,8 @@ class RunReader {
   bool read_some();
   /// Warns of torn tails in the last attempt. Call it after the last `update`.
   void finish();
+  /// As of the last `update`.
+  std::span<const Attempt> attempts() const { return attempts_; }
 
  private:
   struct Rank {

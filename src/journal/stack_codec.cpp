@@ -77,6 +77,7 @@ std::uint32_t StackEncoder::intern(const Stack& stack, std::int64_t time_ns, con
     std::string bytes;
     put_varint(bytes, id);
     put_frame(bytes, frame, texts_);
+    if (frame.may_yield_batches) put_varint(bytes, 1);
     table_bytes_ += event_head_bytes + bytes.size();
     id = static_cast<std::uint32_t>(nodes_.size() + 1);
     nodes_.emplace(std::move(node), id);
@@ -92,7 +93,8 @@ void StackDecoder::define(const Event& event, const Intern& intern) {
     ByteReader in(event.text);
     const std::uint64_t caller = in.varint();
     if (caller >= nodes_.size()) return forget();
-    const StackFrame frame = read_frame(in, texts_);
+    StackFrame frame = read_frame(in, texts_);
+    frame.may_yield_batches = in.left() > 0 && in.varint() == 1;
     nodes_.push_back(caller != 0 && nodes_[caller] == 0 ? 0 : intern(nodes_[caller], frame));
   } catch (const ReadError&) {
     forget();

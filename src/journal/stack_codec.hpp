@@ -4,7 +4,7 @@
 // defines the next node, and with it any text that it is the first to use. The table begins again
 // at node 1 every 15 minutes, so damage costs no more than that of the samples after it.
 //
-//   node:    caller | file | function | line | library | launch line
+//   node:    caller | file | function | line | library | launch line | 1 if it may yield batches
 //   text:    its number, followed by the text itself if that number is the next one
 //   sample:  activity + 8 × node + 131,072 × the helper's node; node 0 is a stack not known
 #pragma once

@@ -19,10 +19,15 @@ struct ChildEnd {
   std::string error() const;
 };
 
-/// Waits for it to end. The signals that it would take stay blocked afterwards. The process must
-/// have one thread.
-ChildEnd run_child(std::vector<std::string> command,
-                   const std::map<std::string, std::string>& variables);
+/// To add to the environment.
+using Variables = std::map<std::string, std::string>;
+
+/// Waits for the command to end. All signals stay blocked afterwards. The process must have one
+/// thread. Throws std::system_error if no process could be made for the command.
+ChildEnd run_child(const std::vector<std::string>& command, const Variables& variables);
+
+/// Replaces this process with the command. Returns only if the command cannot be started.
+ChildEnd become(std::vector<std::string> command, const Variables& variables);
 
 /// Ends this process by the child's signal, if it had one. Else returns its status.
 int end_like(const ChildEnd& child);

@@ -1,19 +1,13 @@
 #include "launch/launch.hpp"
 
-#include <fmt/format.h>
-#include <unistd.h>
-
-#include <array>
-#include <csignal>
-#include <ctime>
 #include <ranges>
 
 #include "exchange/launcher.hpp"
 #include "journal/attempts.hpp"
-#include "journal/process_exit.hpp"
 #include "journal/run_directory.hpp"
-#include "launch/child_process.hpp"
-#include "launch/roll.hpp"
+#include "launch/directories.hpp"
+#include "launch/endings.hpp"
+#include "launch/settings.hpp"
 #include "report/report.hpp"
 #include "support/host.hpp"
 #include "support/memory_limits.hpp"
@@ -25,49 +19,33 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Each rank may have a `stepwatch run` of its own, as under `srun stepwatch run`.
-bool is_one_of_several() {
-  const auto place = launcher_placement();
-  return place && place->world_size > 1;
-}
-
-std::string new_directory(const std::vector<std::string>& command) {
-  if (is_one_of_several() && !placed_by_srun())
-    throw std::invalid_argument("this is one of several ranks, so give them all the same --dir");
-  const auto script =
-      std::ranges::find_if(command, [](const std::string& word) { return word.ends_with(".py"); });
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  std::array<char, 32> time{};
-  std::strftime(time.data(), time.size(), "%Y%m%d-%H%M%S", ::localtime_r(&now, &local));
-  // The process's number keeps apart the runs of a sweep that start together.
-  return fmt::format("runs/{}-{}-{}",
-                     script == command.end() ? "run" : fs::path(*script).stem().string(),
-                     time.data(), ::getpid());
-}
-
-// Returns whether rank 0 was among the processes.
-bool note_exits(const OpenedRun& opened, const ChildEnd& child, bool out_of_memory) {
-  const std::string& dir = opened.dir;
-  const RunData run = read_run(dir, {});
-  const bool all_clean =
-      run.ending.error.empty() && std::ranges::all_of(run.ends, &RankEnd::closed);
-  bool has_lead = false;
-  const std::vector<Attempt> attempts = list_attempts(dir, {});
-  for (const auto& [path, header, size] : attempts.back().journals) {
-    if (header.host != host_name() || !opened.processes.contains(header.process)) continue;
-    has_lead |= header.setup.rank == 0;
-    const auto end = std::ranges::find(run.ends, header.setup.rank, &RankEnd::rank);
-    if (end == run.ends.end() || ::kill(static_cast<pid_t>(header.process), 0) == 0) continue;
-    // A launcher's status says nothing of any one rank, unless nothing else explains it.
-    const bool is_its_own = header.process == child.process || all_clean;
-    if (end->closed && !(is_its_own && child.status != 0)) continue;
-    if (is_its_own || !end->exit) {
-      write_process_exit(path, {is_its_own ? child.error() : "", out_of_memory});
-      if (!opened.url.empty()) opened.upload.run(header.setup.rank);
-    }
+// python/stepwatch/_auto/settings.py reads them.
+Variables hook_variables(const Launch& launch, const RunDirectories& dirs,
+                         const std::string& settings, std::int64_t start_unix_ns) {
+  const fs::path site = fs::absolute(launch.program).parent_path().parent_path() / "_auto/site";
+  if (!fs::exists(site / "sitecustomize.py")) {
+    throw std::runtime_error(
+        "run is part of the Python package; install that beside torch or JAX, and run python -m "
+        "stepwatch run");
   }
-  return has_lead;
+  const std::string python_path = environment("PYTHONPATH");
+  return {{"PYTHONPATH", site.string() + (python_path.empty() ? "" : ":") + python_path},
+          {"STEPWATCH_RUN_DIR", dirs.own},
+          {"STEPWATCH_RUN_SHARED_DIR", dirs.shared},
+          {"STEPWATCH_RUN_STARTED", std::to_string(start_unix_ns)},
+          {"STEPWATCH_RUN_OPTIONS", settings},
+          {"STEPWATCH_RUN_ROLL", ""},
+          {"STEPWATCH_RUN_UPLOADS", ""},
+          {"STEPWATCH_RUN_STEP", launch.step},
+          {"STEPWATCH_RUN_LOSS", launch.loss},
+          {"STEPWATCH_RUN_BATCH", launch.batch}};
+}
+
+void tell_start_error(const Launch& launch, const ChildEnd& child, const Warn& tell) {
+  if (child.start_error == 0) return;
+  tell(masked(launch.command[0]) + ": " +
+       (child.start_error == ENOENT ? "command not found"
+                                    : std::generic_category().message(child.start_error)));
 }
 
 void tell_verdict(const std::string& dir, const Warn& tell) {
@@ -76,66 +54,91 @@ void tell_verdict(const std::string& dir, const Warn& tell) {
   tell(report.verdict);
   for (const Finding& finding :
        report.findings | std::views::take(most_findings) | std::views::drop(1)) {
-    if (finding.kind != "died") tell(finding.verdict);
+    if (report.verdict.find(finding.verdict) == std::string::npos) tell(finding.verdict);
   }
-  const fs::path near = fs::proximate(dir);
-  tell("for more: stepwatch report " + (near.string().starts_with("..") ? dir : near.string()));
+  std::error_code unknown;
+  const std::string near = fs::proximate(dir, unknown);
+  tell("for more: stepwatch report " + (unknown || near.starts_with("..") ? dir : near));
 }
 
-}  // namespace
+// Runs the command as a child, and then keeps and tells how it ended.
+class Supervisor {
+ public:
+  Supervisor(const Launch& launch, const RunDirectories& dirs, std::int64_t start_unix_ns)
+      : launch_(launch),
+        dir_(!dirs.shared.empty() && is_run_directory(dirs.shared) ? dirs.shared : dirs.own),
+        start_unix_ns_(start_unix_ns) {}
 
-int launch(Launch launch, const Warn& tell) {
-  const fs::path site = fs::absolute(launch.program).parent_path().parent_path() / "_auto/site";
-  if (!fs::exists(site / "sitecustomize.py")) {
-    throw std::invalid_argument(
-        "run is part of the Python package; install that beside torch or JAX, and run python -m "
-        "stepwatch run");
+  /// Throws only before the command has started.
+  ChildEnd run(Variables variables, const Warn& tell) {
+    variables["STEPWATCH_RUN_ROLL"] = roll_.path();
+    variables["STEPWATCH_RUN_UPLOADS"] = roll_.uploads_path();
+    const ChildEnd child = run_child(launch_.command, variables);
+    failure_of([&] {
+      tell_start_error(launch_, child, tell);
+      if (const auto failure = failure_of([&] { conclude(child, tell); }))
+        tell("there is no verdict: " + *failure);
+    });
+    return child;
   }
-  std::string& dir = launch.dir;
-  if (dir.empty()) dir = new_directory(launch.command);
-  const bool is_url = dir.find("://") != std::string::npos;
-  if (!is_url) dir = fs::absolute(dir);
-  const std::size_t journals_before = journal_paths(dir).size();
-  const std::string python_path = environment("PYTHONPATH");
-  const MemoryLimits memory;
-  const std::int64_t kills_before = memory.out_of_memory_kills();
-  std::optional<Roll> roll(std::in_place);
 
-  const ChildEnd child =
-      run_child(launch.command,
-                {{"PYTHONPATH", site.string() + (python_path.empty() ? "" : ":") + python_path},
-                 {"STEPWATCH_RUN_DIR", dir},
-                 {"STEPWATCH_RUN_ROLL", roll->path()},
-                 {"STEPWATCH_RUN_UPLOADS", roll->uploads_path()},
-                 {"STEPWATCH_RUN_RESUMES", journals_before > 0 ? "1" : ""},
-                 {"STEPWATCH_RUN_STEP", launch.step},
-                 {"STEPWATCH_RUN_LOSS", launch.loss},
-                 {"STEPWATCH_RUN_BATCH", launch.batch}});
+ private:
+  // Ranks on other hosts are not on the roll. A script may also clear its directory first.
+  bool has_new_attempt() const {
+    if (journal_paths(dir_).size() > journals_before_) return true;
+    const std::vector<Attempt> attempts = list_attempts(dir_, {}, Journals::of_rank_zero);
+    return !attempts.empty() && attempts.back().header().setup.start_unix_ns >= start_unix_ns_;
+  }
 
-  const auto failure = failure_of([&] {
-    // Ranks on other hosts are not on the roll.
-    const bool has_grown = journal_paths(dir).size() > journals_before;
-    OpenedRun opened = roll->last_run();
-    if (child.start_error != 0) {
-      return tell(masked(launch.command[0]) + ": " +
-                  (child.start_error == ENOENT
-                       ? "command not found"
-                       : std::generic_category().message(child.start_error)));
+  void conclude(const ChildEnd& child, const Warn& tell) {
+    const bool out_of_memory = child.status != 0 && memory_.out_of_memory_kills() > kills_before_;
+    OpenedRun opened = roll_.last_run();
+    if (opened.processes.empty()) opened.dir = dir_;
+    if (opened.dir == dir_ && !has_new_attempt()) {
+      const bool leads = launcher_placement().value_or(Placement{}).rank == 0;
+      if (child.status != 0 && leads &&
+          note_failed_launch(dir_, launch_.command, start_unix_ns_, {child.error(), out_of_memory}))
+        return tell_verdict(dir_, tell);
+      // A process that could not open its run has said why.
+      if (opened.processes.empty() && child.start_error == 0)
+        tell("nothing was recorded, since no training by torch or JAX was seen");
+      return;
     }
-    if (opened.processes.empty() && !has_grown)
-      return tell("nothing was recorded, since no training by torch or JAX was seen");
-    if (opened.processes.empty()) opened.dir = dir;
-    const bool out_of_memory = child.status != 0 && memory.out_of_memory_kills() > kills_before;
     const bool has_lead = note_exits(opened, child, out_of_memory);
     if (!opened.url.empty()) {
       tell("for the verdict: stepwatch report " + opened.url);
-    } else if (has_lead || !is_one_of_several()) {
+    } else if (has_lead || !is_one_of_several_ranks()) {
       tell_verdict(opened.dir, tell);
     }
+  }
+
+  const Launch& launch_;
+  const std::string dir_;
+  const std::int64_t start_unix_ns_;
+  const std::size_t journals_before_ = journal_paths(dir_).size();
+  const MemoryLimits memory_;
+  const std::int64_t kills_before_ = memory_.out_of_memory_kills();
+  Roll roll_;
+};
+
+}  // namespace
+
+int launch(const Launch& launch, const Warn& tell) {
+  const std::int64_t start_unix_ns = unix_now_ns();
+  const std::string settings = settings_json(launch.settings, is_url(launch.dir));
+  Variables variables;
+  ChildEnd child;
+  const auto failure = failure_of([&] {
+    const RunDirectories dirs = choose_directories(launch.dir, launch.command);
+    variables = hook_variables(launch, dirs, settings, start_unix_ns);
+    child = Supervisor(launch, dirs, start_unix_ns).run(variables, tell);
   });
-  if (failure) tell("there is no verdict: " + *failure);
-  roll.reset();
-  return end_like(child);
+  if (!failure) return end_like(child);
+  tell((variables.empty() ? "the command runs unrecorded: " : "there will be no verdict: ") +
+       masked(*failure));
+  child = become(launch.command, variables);
+  tell_start_error(launch, child, tell);
+  return child.status;
 }
 
 }  // namespace stepwatch::detail

@@ -18,10 +18,11 @@ struct Launch {
   std::string step{};
   std::string loss{};
   std::string batch{};
+  std::vector<std::string> settings{};  ///< Each `--set`.
 };
 
 /// Returns the command's exit status, or ends this process by the command's signal. It throws only
-/// before the command has started.
-int launch(Launch launch, const Warn& tell);
+/// for bad usage. After any other fault it warns, and this process becomes the command.
+int launch(const Launch& launch, const Warn& tell);
 
 }  // namespace stepwatch::detail

@@ -3,16 +3,24 @@
 #include <sstream>
 
 #include "support/host.hpp"
+#include "support/thread.hpp"
 
 namespace stepwatch::detail {
 
-Roll::Roll()
-    : runs_(std::filesystem::temp_directory_path() / ("stepwatch-" + std::to_string(random_id()))) {
+// A temporary file is in reach of more processes than one in memory, such as a container's.
+Roll::Roll() {
+  failure_of([this] {
+    on_disk_.emplace(std::filesystem::temp_directory_path() /
+                     ("stepwatch-" + std::to_string(random_id())));
+    // A full disk would lose the fields.
+    if (std::filesystem::space(path()).available == 0) on_disk_.reset();
+  });
+  if (!on_disk_) in_memory_ = File::in_memory();
 }
 
 OpenedRun Roll::last_run() {
   OpenedRun run;
-  std::istringstream runs(runs_.file().read_all());
+  std::istringstream runs(runs_file().read_all());
   for (std::int64_t process = 0;
        runs >> process && runs.get() == 0 && std::getline(runs, run.dir, '\0');)
     run.processes.insert(process);

@@ -21,7 +21,7 @@ class Roll {
   Roll();
 
   /// Takes a process's id and its run's directory.
-  const std::filesystem::path& path() { return runs_.file().path(); }
+  const std::filesystem::path& path() { return runs_file().path(); }
   /// Takes a spool, its URL, and the two members of LastUpload. That holds credentials, so this
   /// file is on no disk.
   const std::filesystem::path& uploads_path() const { return uploads_.path(); }
@@ -30,7 +30,10 @@ class Roll {
   OpenedRun last_run();
 
  private:
-  DraftFile runs_;
+  File& runs_file() { return on_disk_ ? on_disk_->file() : *in_memory_; }
+
+  std::optional<DraftFile> on_disk_;
+  std::optional<File> in_memory_;
   File uploads_ = File::in_memory();
 };
 

@@ -27,6 +27,17 @@ void settle_config(std::string& config) {
   if (MaskedConfig shown = masked_config(config); shown.had_secret) config = std::move(shown.json);
 }
 
+void check_placement(const Options& options) {
+  at_least("world_size", options.world_size, 1);
+  at_least("rank", options.rank, 0);
+  if (options.world_size > max_world_size)
+    refuse("world_size must be at most " + std::to_string(max_world_size));
+  if (options.rank && options.world_size && *options.rank >= *options.world_size) {
+    refuse("rank " + std::to_string(*options.rank) + " must be below world_size " +
+           std::to_string(*options.world_size));
+  }
+}
+
 }  // namespace
 
 void refuse(const std::string& message) { throw std::invalid_argument(message); }
@@ -66,14 +77,32 @@ void settle_placement(Options& options) {
     if (!options.rank) options.rank = found.value_or(Placement{}).rank;
     if (!options.world_size) options.world_size = found.value_or(Placement{}).world_size;
   }
-  at_least("world_size", options.world_size, 1);
-  at_least("rank", options.rank, 0);
-  if (*options.world_size > max_world_size)
-    refuse("world_size must be at most " + std::to_string(max_world_size));
-  if (*options.rank >= *options.world_size) {
-    refuse("rank " + std::to_string(*options.rank) + " must be below world_size " +
-           std::to_string(*options.world_size));
+  check_placement(options);
+}
+
+int choice_of(const std::string& option, const std::string& word,
+              std::initializer_list<const char*> words) {
+  std::string all;
+  int number = 0;
+  for (const char* known : words) {
+    if (word == known) return number;
+    all += (number++ > 0 ? ", '" : "'") + std::string(known) + "'";
   }
+  refuse(option + " must be one of " + all + ", not '" + word + "'");
+}
+
+Counts counts_named(const std::string& word) {
+  return static_cast<Counts>(choice_of("counts", word, {"rank", "global"}));
+}
+
+Reduce reduce_named(const std::string& key, const std::string& word) {
+  return static_cast<Reduce>(choice_of("reduce['" + key + "']", word,
+                                       {"mean", "unweighted", "sum", "min", "max", "last"}));
+}
+
+void check_stack_rate(double samples_per_s) {
+  if (samples_per_s != 0 && !(samples_per_s >= 0.001 && samples_per_s <= 1000))
+    refuse("stacks must be from 0.001 to 1000 samples a second, or 0 for none");
 }
 
 void check_device_name(std::string_view name) {
@@ -81,10 +110,7 @@ void check_device_name(std::string_view name) {
     refuse("device_name is longer than the limit of " + std::to_string(max_name_bytes) + " bytes");
 }
 
-bool settle_options(Options& options) {
-  const bool may_be_alone =
-      !options.rank && !options.world_size && !options.exchange && placed_by_srun();
-  if (options.dir.empty()) refuse("dir is empty");
+void check_options(const Options& options) {
   at_least("log_every", options.log_every, 1);
   at_least("step_time_every", options.step_time_every, 1);
   at_least("untimed_steps", options.untimed_steps, 0);
@@ -107,6 +133,14 @@ bool settle_options(Options& options) {
     }
   }
   check_device_name(options.device_name);
+  check_placement(options);
+}
+
+bool settle_options(Options& options) {
+  const bool may_be_alone =
+      !options.rank && !options.world_size && !options.exchange && placed_by_srun();
+  if (options.dir.empty()) refuse("dir is empty");
+  check_options(options);
   settle_config(options.config);
   settle_placement(options);
   // The trainer may change its working directory later.

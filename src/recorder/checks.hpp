@@ -14,9 +14,19 @@ namespace stepwatch::detail {
 /// Fills in and checks the rank and the world size.
 void settle_placement(Options& options);
 
-/// That, and checks the other options. Returns whether it may be a lone task; see lone_task.hpp.
+/// Checks all but the directory, the config and what depends on the process's place in its job.
+void check_options(const Options& options);
+
+/// Both of those, and the rest. Returns whether it may be a lone task; see lone_task.hpp.
 bool settle_options(Options& options);
 
+Counts counts_named(const std::string& word);
+Reduce reduce_named(const std::string& key, const std::string& word);
+/// Returns the place of `word` among `words`.
+int choice_of(const std::string& option, const std::string& word,
+              std::initializer_list<const char*> words);
+
+void check_stack_rate(double samples_per_s);
 void check_device_name(std::string_view name);
 
 /// `what` is "the value" or "the phase".

@@ -66,7 +66,7 @@ Worker::Parts make_parts(const Options& options, bool may_be_alone,
   return parts;
 }
 
-Header make_header(const Options& options, const Stopwatch& stopwatch) {
+Header make_header(const Options& options, const Stopwatch& stopwatch, const Hooks& hooks) {
   const Job job{*options.world_size, options.counts, options.model_parallel_size, options.log_every,
                 options.untimed_steps};
   Header header{
@@ -79,6 +79,7 @@ Header make_header(const Options& options, const Stopwatch& stopwatch) {
       options.versions,
       {}};
   header.versions["stepwatch"] = version;
+  header.opening = hooks.opening;
   if (*options.rank == 0) {
     header.attempt = next_attempt(options.dir);
     header.attempt_id = stopwatch.start_unix_ns();
@@ -127,8 +128,8 @@ Engine::Engine(const Options& options, bool may_be_alone, Hooks hooks)
 std::shared_ptr<Worker> Engine::make_worker(const Options& options) const {
   Waiter waiter(timeout_s_, hooks_.interrupted);
   hooks_.around_wait([&] { parts_.lock->take_or_refuse(waiter); });
-  return std::make_shared<Worker>(options, make_header(options, *stopwatch_), stopwatch_, parts_,
-                                  warn_);
+  return std::make_shared<Worker>(options, make_header(options, *stopwatch_, hooks_), stopwatch_,
+                                  parts_, warn_);
 }
 
 void Engine::warn_of_set_up(const Options& options) const {
@@ -170,6 +171,11 @@ void Engine::start(const Options& options, const StartGate& gate) {
   warn_of_set_up(options);
   SavedState resumed{.resume = Resume::unknown(options.start_step)};
   if (options.start_step > 0) find_totals(resumed);
+  if (hooks_.opening && hooks_.opening->begins_training) {
+    // The totals go on, but no record may mix the losses of two trainings.
+    resumed.resume.open_steps = 0;
+    resumed.resume.open = {};
+  }
   stopwatch_->restart();  // The time that stepwatch takes to set up is not the first step's.
   producer_.set({options.flops_per_token, std::nullopt, options.devices});
   worker_->samplers().add(make_host_memory_sampler());

@@ -38,6 +38,7 @@ struct Hooks {
   std::function<std::filesystem::path(std::int64_t, std::optional<std::int64_t>)> fetch_journals{};
   std::optional<LastUpload> last_upload{};  ///< For such a run too.
   StackSetup stacks{};
+  std::optional<Opening> opening{};  ///< Under `stepwatch run`.
 };
 
 class Engine {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "recorder/signal_count.hpp"
 #include "support/text.hpp"
 
 namespace stepwatch::detail {
@@ -9,16 +10,30 @@ namespace stepwatch::detail {
 void HangWatch::check(const Situation& now) {
   using enum Event::Kind;
   check_silence(now);
+  check_signals(now);
   if (stacks_ != nullptr) check_overdue(now);
   if (now.job_paused && !host_.paused()) watchdog_.excuse(now.now_ns);
   while (const auto change = watchdog_.check(now.now_ns, now.in_flight)) {
     journal({.kind = change->recovered ? recover : Event::Kind::hang, .time_ns = now.now_ns},
             now.rank, change->hang);
     if (stacks_ != nullptr && !change->recovered) stacks_->request_dump();
-    warn_(change->recovered ? "rank " + std::to_string(now.rank) + " has recovered after " +
-                                  human_duration(seconds(change->hang.idle_ns))
-                            : describe(now.rank, change->hang));
+    if (change->recovered) {
+      warn_("rank " + std::to_string(now.rank) + " has recovered after " +
+            human_duration(seconds(change->hang.idle_ns)));
+    } else if (outlasts_training_ && change->hang.phase.empty() && !change->hang.on_device) {
+      signals_seen_ = signals_counted();
+      start_counting_signals();
+      warn_(describe(now.rank, change->hang) + "; if training is over, that is no hang");
+    } else {
+      warn_(describe(now.rank, change->hang));
+    }
   }
+}
+
+void HangWatch::check_signals(const Situation& now) {
+  if (!signals_seen_ || *signals_seen_ == signals_counted()) return;
+  signals_seen_ = signals_counted();
+  journal_.append({.kind = Event::Kind::signal, .time_ns = now.now_ns, .number = *signals_seen_});
 }
 
 // The worker waits for nothing but its disk. So if it has missed a heartbeat, the whole process has

@@ -10,12 +10,13 @@ namespace stepwatch::detail {
 
 class HangWatch {
  public:
-  /// `stacks` may be null.
+  /// `stacks` may be null. With `outlasts_training`, the run stays open until the script ends.
   HangWatch(Watchdog::Limits limits_s, const Names& phases, const HostPosition& host,
-            JournalOutput& journal, StackSampler* stacks, Warn warn)
+            JournalOutput& journal, StackSampler* stacks, bool outlasts_training, Warn warn)
       : host_(host),
         journal_(journal),
         stacks_(stacks),
+        outlasts_training_(outlasts_training),
         warn_(std::move(warn)),
         watchdog_(std::move(limits_s), phases, host),
         overdue_(host) {}
@@ -44,17 +45,20 @@ class HangWatch {
 
  private:
   void check_silence(const Situation& now);
+  void check_signals(const Situation& now);
   void check_overdue(const Situation& now);
   void journal(Event event, int rank, const HangNotice& hang, bool expected = false);
 
   const HostPosition& host_;
   JournalOutput& journal_;
   StackSampler* const stacks_;
+  const bool outlasts_training_;
   const Warn warn_;
   Watchdog watchdog_;
   OverdueTimer overdue_;
   std::map<int, HangNotice> peer_hangs_;
   std::optional<RealTime> checked_at_;
+  std::optional<std::int64_t> signals_seen_;  // From the first alarm that may be no hang.
   bool has_news_ = false;
 };
 

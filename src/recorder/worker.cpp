@@ -45,7 +45,8 @@ Worker::Worker(const Options& options, const Header& header,
       timeline_(header.setup.job.untimed_steps, &names_.keys, aggregator_),
       aggregator_(header.setup, names_, timeline_, *this),
       journal_(options.dir, header, names_, parts_.lock, parts_.exit_watch, warn),
-      hangs_(options.hang_after_s, names_.phases, host_, journal_, parts_.stacks.get(), warn),
+      hangs_(options.hang_after_s, names_.phases, host_, journal_, parts_.stacks.get(),
+             header.opening.has_value(), warn),
       hints_(options, header.uses_jax(), names_, host_, warn) {
   if (header.attempt) publisher_.start(*header.attempt);
   if (!parts_.exchange_thread) return;
@@ -356,10 +357,12 @@ void Worker::on_first_step(std::int64_t step, double seconds) {
 
 void Worker::warn_if_superseding() {
   if (!first_step_ || base_.step > 0 || header_.attempt.value_or(0) == 0) return;
+  if (header_.opening && header_.opening->begins_training) return;
   warn_("this directory already holds a run, which this attempt supersedes from step " +
-        std::to_string(*first_step_) +
-        " on, with totals that start from 0; to resume, use load_state_dict or start_step, and "
-        "for a new run another directory");
+        std::to_string(*first_step_) + " on, with totals that start from 0; to resume, " +
+        (header_.opening
+             ? "load a checkpoint, and for a new run use another directory"
+             : "use load_state_dict or start_step, and for a new run another directory"));
 }
 
 void Worker::on_step_summed() {

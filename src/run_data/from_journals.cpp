@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "journal/trainings.hpp"
+
 namespace stepwatch::detail {
 
 void RunDataReader::begin_run(std::span<const Attempt> attempts) {
@@ -56,8 +58,20 @@ RunData from_journals(const std::filesystem::path& dir, const Warn& warn, std::o
   reader.update();
   if (now) reader.wait_for_heartbeats(*now);
   reader.finish();
+  const std::vector<std::vector<Attempt>> trainings = split_trainings(reader.attempts());
   RunData run = std::move(reader).data();
   run.has_damage = has_damage;
+  if (trainings.size() < 2) return run;
+  for (const std::vector<Attempt>& attempts : trainings) {
+    RunDataReader alone(dir, {}, false, {.attempts = attempts});
+    alone.update();
+    run.trainings.push_back(std::move(alone).data());
+  }
+  // Only the first reader has waited to see whether the last attempt's journals grow.
+  RunData& last = run.trainings.back();
+  for (std::size_t i = 0; i < std::min(last.ends.size(), run.ends.size()); ++i)
+    last.ends[i].heard_unix_s = std::max(last.ends[i].heard_unix_s, run.ends[i].heard_unix_s);
+  last.has_damage = has_damage;
   return run;
 }
 

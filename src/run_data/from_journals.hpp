@@ -34,6 +34,7 @@ class RunDataReader final : RunReader::Consumer {
   /// Everything that has been read so far.
   RunData data() const& { return data_of(*run_); }
   RunData data() && { return data_of(std::move(*run_)); }
+  std::span<const Attempt> attempts() const { return reader_.attempts(); }
   const AttemptAccumulator& last_attempt() const { return *attempt_; }
 
  private:

@@ -18,6 +18,20 @@ bool covers_half(const RecordedHang& freeze, const RecordedHang& hang) {
          hang.length_s / 2;
 }
 
+// Under `stepwatch run` a run stays open until its script ends, and the script may upload its model
+// first. Other ranks may wait for that in a collective.
+void drop_work_after_training(std::vector<RecordedHang>& hangs) {
+  bool some_rank_works = false;
+  for (const RecordedHang& hang : hangs) {
+    if (!hang.follows_last_step) continue;
+    if (!hang.ended_by_itself || !hang.phase.empty() || hang.on_device) return;
+    const Activity activity = hang.stacks ? hang.stacks->front().activity : Activity::working;
+    some_rank_works |= !waits_for_other_ranks(activity) && activity != Activity::waits_for_device;
+  }
+  if (some_rank_works)
+    std::erase_if(hangs, [](const auto& hang) { return hang.follows_last_step; });
+}
+
 void add_frozen_ranks(std::vector<RecordedHang>& hangs, std::span<const RecordedHang> freezes) {
   for (const RecordedHang& freeze : freezes) {
     const auto covered = [&](const RecordedHang& hang) {
@@ -61,6 +75,10 @@ void add_silent_ranks(std::vector<RecordedHang>& hangs, const std::map<int, doub
 
 void HangLog::add(const Event& event, const RankReader& reader) {
   if (event.kind == Event::Kind::stack_dump) return add_dump(event, reader.rank());
+  if (event.kind == Event::Kind::signal) {
+    signalled_unix_s_ = reader.unix_s(event.time_ns);
+    return;
+  }
   const double idle_s = seconds(event.integer(HangKey::idle_ns).value_or(0));
   RecordedHang told{.attempt = reader.attempt().number,
                     .rank = static_cast<int>(event.integer(HangKey::rank).value_or(reader.rank())),
@@ -125,7 +143,14 @@ std::vector<RecordedHang> HangLog::hangs(const RankReader& reader) const {
     hang.length_s = std::max(hang.length_s, reader.unix_s(reader.end_ns()) - hang.begin_unix_s);
   };
   for (const auto& [rank, index] : open_) extend(all[index]);
-  if (reader.closed() && reader.ending().error.empty()) return all;
+  const bool ended_well = reader.closed() && reader.ending().error.empty();
+  const std::int64_t last_step = reader.timeline().last_step();
+  for (RecordedHang& hang : all) {
+    hang.follows_last_step = hang.step > last_step && last_step > reader.attempt().from_step;
+    hang.ended_by_itself =
+        ended_well && reader.header().opening && signalled_unix_s_ < hang.begin_unix_s;
+  }
+  if (ended_well) return all;
 
   // An exception, such as a collective's time-out, ends the open phases. That is no recovery.
   const auto ended_the_run = [&](const RecordedHang& hang) {
@@ -149,6 +174,7 @@ std::vector<RecordedHang> HangLog::hangs(const RankReader& reader) const {
 
 void join_hangs(std::vector<RecordedHang>& hangs, std::span<const RecordedHang> freezes,
                 const std::map<int, double>& last_heard) {
+  drop_work_after_training(hangs);
   // Without an alarm, a wait is a hang only if some rank was seen twice at the same line.
   const bool hung_at_end = std::ranges::any_of(hangs, [](const RecordedHang& hang) {
     return !hang.recovered && (hang.alarmed || hang.stuck);

@@ -8,7 +8,7 @@ namespace stepwatch::detail {
 
 class HangLog {
  public:
-  /// Takes a `hang`, `recover`, `overdue`, `silence` or `stack_dump`.
+  /// Takes a `hang`, `recover`, `overdue`, `silence`, `stack_dump` or `signal`.
   void add(const Event& event, const RankReader& reader);
   /// One that has not ended lasts to the end of the journal. If that comes when the rank is overdue
   /// and before its alarm, the list has that wait too.
@@ -25,12 +25,13 @@ class HangLog {
   std::optional<RecordedHang> overdue_;
   std::optional<RecordedHang> last_overdue_;  // The latest that has ended.
   bool long_wait_expected_ = false;
+  double signalled_unix_s_ = 0;
   std::vector<RecordedHang> freezes_;
 };
 
 /// Joins what the ranks of one attempt tell. A rank that is frozen or dead raises no alarm while
 /// the others wait for it, so this adds one. `last_heard` has the Unix time of each that did not
-/// close.
+/// close. Work after the last step is dropped.
 void join_hangs(std::vector<RecordedHang>& hangs, std::span<const RecordedHang> freezes,
                 const std::map<int, double>& last_heard);
 

@@ -162,6 +162,7 @@ void RankAccumulator::on_event(const Event& event) {
     case Event::Kind::overdue:
     case Event::Kind::silence:
     case Event::Kind::stack_dump:
+    case Event::Kind::signal:
       return hangs_.add(event, *this);
     case Event::Kind::cpu:
       return contention_.add(event);
@@ -231,7 +232,8 @@ RankEnd RankAccumulator::end() const {
           .idle_s = seconds(end_ns() - life_.standing_end_ns),
           .end_unix_s = unix_s(end_ns()),
           .heard_unix_s = heard_unix_s(),
-          .exit = exit()};
+          .exit = exit(),
+          .never_opened = header().opening && header().opening->never_opened};
 }
 
 void RankAccumulator::forget(const TableLayout& layout) {

@@ -85,6 +85,8 @@ void RunAccumulator::add_ending(const AttemptAccumulator& attempt) {
   run_.command = header.command;
   run_.versions = header.versions;
   run_.total_steps = header.total_steps;
+  if (header.opening && !header.opening->never_opened)
+    run_.training_start = header.opening->training_start;
   double first_error_s = std::numeric_limits<double>::infinity();
   for (const auto& reader : attempt.readers()) {
     run_.synchronised |= reader->has_completions();
@@ -101,8 +103,13 @@ void RunAccumulator::add_ending(const AttemptAccumulator& attempt) {
 void RunAccumulator::add_time(const AttemptAccumulator& attempt, const AttemptSums& sums) {
   // By one rank's clock, since hosts' clocks differ.
   const RankAccumulator& lead = *attempt.readers().front();
-  if (previous_end_ns_)
-    wall_.down += std::max(seconds(lead.header().setup.start_unix_ns - *previous_end_ns_), 0.0);
+  std::int64_t began_ns = lead.header().setup.start_unix_ns;
+  if (const auto& opening = lead.header().opening) {
+    const std::int64_t opened_ns = began_ns;
+    began_ns = std::min(std::max(opening->began_unix_ns, previous_end_ns_.value_or(0)), opened_ns);
+    wall_.startup = wall_.startup.value_or(0) + seconds(opened_ns - began_ns);
+  }
+  if (previous_end_ns_) wall_.down += std::max(seconds(began_ns - *previous_end_ns_), 0.0);
   std::int64_t length_ns = 0;
   for (const auto& reader : attempt.readers()) length_ns = std::max(length_ns, reader->end_ns());
   previous_end_ns_ = lead.unix_ns(length_ns);

@@ -17,6 +17,7 @@ void WallTime::add(const WallTime& more) {
                           &WallTime::down, &WallTime::other}) {
     this->*part += more.*part;
   }
+  if (more.startup) startup = startup.value_or(0) + *more.startup;
   for (const auto& [name, time_s] : more.pauses) pauses[name] += time_s;
 }
 
@@ -28,12 +29,13 @@ std::vector<std::pair<std::string, double>> WallTime::parts() const {
       parts[name == "eval" ? 3 : 4].second = time_s;
       continue;
     }
-    bool taken = name.starts_with("phase/");
+    bool taken = name.starts_with("phase/") || (startup && name == "startup");
     for (const char* word : {"total", "step", "data", "warmup", "lost", "down", "other"}) {
       taken |= name == word;
     }
     parts.emplace_back(taken ? "phase/" + name : name, time_s);
   }
+  if (startup) parts.emplace_back("startup", *startup);
   parts.insert(parts.end(), {{"lost", lost}, {"down", down}, {"other", other}});
   return parts;
 }

@@ -34,6 +34,7 @@ struct WallTime {
   double lost = 0;
   double down = 0;
   double other = 0;
+  std::optional<double> startup{};         ///< Known only under `stepwatch run`.
   std::map<std::string, double> pauses{};  ///< By `pause_class`.
 
   double total() const;
@@ -82,6 +83,7 @@ struct RankEnd {
   double end_unix_s = 0;    ///< By its own host's clock.
   double heard_unix_s = 0;  ///< As RankReader's.
   std::optional<ProcessExit> exit{};
+  bool never_opened = false;  ///< As in Opening.
 
   bool may_be_live(Now now) const { return !closed && !exit && now.may_be_live(heard_unix_s); }
 };
@@ -100,6 +102,9 @@ struct RecordedHang {
   bool alarmed = true;  ///< If not, its journal ends before `hang_after_s` has passed.
   bool stuck = false;   ///< Before any alarm, its stack was the same in two dumps.
   std::shared_ptr<const StackDump> stacks{};  ///< The latest, with the training thread first.
+  bool follows_last_step = false;
+  /// Under `stepwatch run`, its process went on to exit with 0, and no signal made it do so.
+  bool ended_by_itself = false;
 
   double end_unix_s() const { return begin_unix_s + length_s; }
 };
@@ -184,7 +189,10 @@ struct RunData {
   std::set<std::int64_t> checkpoints;  ///< The steps after which that phase came.
   bool lacks_earlier_steps = false;    ///< The reader has forgotten them.
   Series earlier_loss;                 ///< The loss in those, as medians of stretches.
+  /// If the run holds several trainings, the data of each alone.
+  std::vector<RunData> trainings;
   // These are of the last attempt.
+  std::int64_t training_start = 0;  ///< As in Opening.
   std::vector<RankEnd> ends;
   Ending ending;       ///< Of the rank that an exception ended first.
   std::string config;  ///< A JSON object, or empty.

@@ -103,6 +103,7 @@ class Run(_core.Run):
         on_finding: Callable[[dict[str, Any]], object] | None = None,
         spool_dir: str | os.PathLike[str] | None = None,
         _clock: _core.Clock | None = None,
+        _opening: _core.Opening | None = None,
     ) -> None:
         if not isinstance(dir, str | os.PathLike):
             raise TypeError(f"dir must be a path or a URL, not {dir!r}")
@@ -156,7 +157,8 @@ class Run(_core.Run):
             "flops_per_token": flops_per_token,
             "peak_flops": peak_flops,
             "reduce": reduce or {},
-            "start_step": start_step,
+            "start_step": _opening.start_step if _opening else start_step,
+            "opening": _opening,
             "total_steps": total_steps,
             "hang_after_s": _hang_limits(hang_after_s),
             "timeout_s": timeout_s,

@@ -82,7 +82,19 @@ std::string advice_on(const Ending& ending) {
          "last checkpoint.";
 }
 
+Finding death_before_opening(const RunData& run, const Ending& ending) {
+  return {
+      .kind = "died",
+      .step = run.last_step,
+      .verdict = fmt::format("The last launch failed before it trained ({}).", ending.error),
+      .text = fmt::format("{} ended the command before any training was seen, so the steps here "
+                          "are those of earlier launches.",
+                          ending.error),
+      .advice = advice_on(ending)};
+}
+
 Finding death_by_exception(const RunData& run, const RankEnd& end) {
+  if (end.never_opened) return death_before_opening(run, end.ending);
   const Ending& ending = end.ending;
   Finding finding{.kind = "died", .step = end.last_step, .advice = advice_on(ending)};
   if (!ending.stack.empty()) {
@@ -152,7 +164,7 @@ void find_died(DiagnosisContext& context) {
     }
     return;
   }
-  if (std::ssize(run.ends) < run.ranks) {
+  if (std::ssize(run.ends) < run.ranks && std::ranges::none_of(run.ends, &RankEnd::never_opened)) {
     context.unchecked.push_back(
         fmt::format("The memory and the end of {} are in journals that are not here.",
                     counted(run.ranks - std::ssize(run.ends), "rank")));

@@ -39,23 +39,53 @@ bool is_named_like_a_fetch(const StackFrame& frame) {
          (name.ends_with("batch_") || name.ends_with("batches_") || name.ends_with("_data_"));
 }
 
+bool is_part_of_step(const std::string& phase) {
+  return phase == "forward" || phase == "backward" || phase == "optimizer";
+}
+
+using Function = std::pair<std::string, std::string>;  // Its file and its name.
+
+// The generators inside which a part of the training step was sampled. Those are no loaders.
+std::set<Function> generators_that_train(const Profile& profile) {
+  std::set<std::uint32_t> stacks;
+  for (const auto& [rank, samples] : profile.ranks) {
+    for (const ProfileSample& sample : samples.items()) {
+      if (is_part_of_step(profile.table->phase(sample.phase))) stacks.insert(sample.stack);
+    }
+  }
+  std::set<Function> generators;
+  for (const std::uint32_t stack : stacks) {
+    for (const StackFrame& frame : profile.table->stack(stack)) {
+      if (frame.may_yield_batches) generators.emplace(frame.file, frame.function);
+    }
+  }
+  return generators;
+}
+
 // With no fetch timed, the stacks still show a thread that waits for another's results, or that is
-// in a function such as get_batch.
+// in a function such as get_batch, or in a generator.
 void find_untimed_fetches(DiagnosisContext& context) {
   constexpr double least_sampled_share = 0.1;
   const Profile& profile = context.run.profile;
   if (profile.ranks.empty()) return;
   const StepSet ordinary = context.ordinary_steps();
-  std::map<std::uint32_t, bool> fetching;  // By stack.
+  const std::set<Function> training = generators_that_train(profile);
+  const auto is_loader = [&](const StackFrame& frame) {
+    return frame.may_yield_batches && !training.contains({frame.file, frame.function});
+  };
+  std::map<std::pair<std::uint32_t, Activity>, bool> fetching;  // By stack.
   const auto waits = [&](int /*rank*/, const ProfileSample& sample) {
     if (sample.paused || !sample.is_own_time() || !ordinary.contains(sample.step)) return false;
-    const auto [known, is_new] = fetching.try_emplace(sample.stack);
-    if (is_new)
+    const auto [known, is_new] = fetching.try_emplace({sample.stack, sample.activity});
+    if (is_new) {
+      const Stack stack = profile.table->stack(sample.stack);
+      // A generator that runs a model, as for a rollout, does the work itself.
       known->second =
-          std::ranges::any_of(profile.table->stack(sample.stack), is_named_like_a_fetch);
-    const std::string& phase = profile.table->phase(sample.phase);
+          std::ranges::any_of(stack, is_named_like_a_fetch) ||
+          (sample.activity == Activity::working && std::ranges::any_of(stack, is_loader));
+    }
     return sample.activity == Activity::waits_for_helper ||
-           (known->second && phase != "forward" && phase != "backward" && phase != "optimizer");
+           (known->second && !is_part_of_step(profile.table->phase(sample.phase)));
   };
   double waiting_s = 0;
   for (const auto& [rank, samples] : profile.ranks) {

@@ -155,12 +155,13 @@ void find_loss_trouble(DiagnosisContext& context) {
             : "The loss has too few points to tell whether it diverged.");
     return;
   }
-  const std::int64_t steps = run.total_steps.value_or(run.last_step);
+  const std::int64_t steps = run.total_steps.value_or(run.last_step) - run.training_start;
   const std::int64_t least_warmup_steps =
       context.running ? 50 : std::min<std::int64_t>(50, steps / 5);
   const std::string sign = sign_of_moving_target(run);
   auto [rises, erratic, grew] = find_loss_rises(
-      loss, {!sign.empty(), std::clamp<std::int64_t>(steps / 20, least_warmup_steps, 2000),
+      loss, {!sign.empty(),
+             run.training_start + std::clamp<std::int64_t>(steps / 20, least_warmup_steps, 2000),
              !context.running, run.earlier_loss});
   std::erase_if(rises, [&](const LossRise& rise) { return is_small_batch(context, rise); });
   const auto is_within_mean = [&](const LossRise& rise) {

@@ -34,7 +34,7 @@ Places places_in_pause(const Profile& profile, const std::string& name, std::opt
 void find_pause_heavy(DiagnosisContext& context) {
   const auto& wall = context.run.wall;
   if (context.pauses.empty() || !wall || context.train_s <= 0) return;
-  const double run_s = wall->total() - wall->down - wall->lost;
+  const double run_s = wall->total() - wall->down - wall->lost - wall->startup.value_or(0);
   double all_s = 0;
   for (const auto& [name, pause] : context.pauses) all_s += std::max(pause.time_s, 0.0);
   const auto longest = std::ranges::max_element(

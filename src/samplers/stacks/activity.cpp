@@ -96,8 +96,14 @@ bool is_own(const PythonFrame& frame, const PythonFrames& all) {
          (frame.code->file == "<string>" && all.front().code->file == "<string>");
 }
 
-// Only a wait for the device has a `source`, which tells its launch line.
-Stack stack_of(const PythonFrames& frames, Detail detail, SourceCode* source) {
+// A generator that `contextlib` drives is a context manager.
+bool may_yield_batches(const PythonFrame& frame, const PythonFrames& all, SourceCode& source) {
+  return &frame != all.data() && !is_in(*std::prev(&frame)->code, "contextlib") &&
+         source.may_yield_batches(*frame.code);
+}
+
+// Only a wait for the device has a launch line.
+Stack stack_of(const PythonFrames& frames, Detail detail, SourceCode& source, bool finds_launch) {
   constexpr std::size_t most_sampled_frames = 12;
   Stack stack;  // From the innermost out, until the end.
   std::string call;
@@ -115,8 +121,10 @@ Stack stack_of(const PythonFrames& frames, Detail detail, SourceCode* source) {
       stack.push_back({code.file, code.function, frame.line(), !own});
     }
     in_comprehension = code.function.ends_with("comp>") || code.function == "<genexpr>";
-    if (own && source != nullptr) stack.back().launch_line = source->facts(frame).launch_line;
-    if (stack.back().launch_line > 0) source = nullptr;
+    if (own && finds_launch) stack.back().launch_line = source.facts(frame).launch_line;
+    if (stack.back().launch_line > 0) finds_launch = false;
+    if (own && detail == Detail::sample)
+      stack.back().may_yield_batches = may_yield_batches(frame, frames, source);
   }
   const PythonFrame& last = frames.back();
   if (stack.empty()) return {{last.code->file, last.code->function, last.line(), true}};
@@ -138,9 +146,8 @@ ThreadStack describe_thread(const PythonFrames& frames, const Circumstances& cir
   if (!wait && (marks_in({&frames.back(), 1}) & framework_mark) == 0)
     wait = wait_in_line(source.facts(frames.back()).call, circumstances);
   const bool launching = (called & framework_mark) != 0 || (marks_in(frames) & module_mark) != 0;
-  return {
-      .activity = wait.value_or(launching ? Activity::launching : Activity::working),
-      .stack = stack_of(frames, detail, wait == Activity::waits_for_device ? &source : nullptr)};
+  return {.activity = wait.value_or(launching ? Activity::launching : Activity::working),
+          .stack = stack_of(frames, detail, source, wait == Activity::waits_for_device)};
 }
 
 Channel awaited_channel(const PythonFrames& frames) {

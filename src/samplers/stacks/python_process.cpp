@@ -167,8 +167,11 @@ bool PythonProcess::check_code(Address address, std::string_view head) {
                     (known->library || memory_.read(known->ranges) == known->bytes);
   if (!same) known = read_code(objects, first_line);
   if (!known) return false;
-  constexpr int generator_flags = 0x20 | 0x80 | 0x200;
-  known->is_generator = (member_at<int>(head, layout_.code_flags) & generator_flags) != 0;
+  constexpr int generator_flag = 0x20;
+  constexpr int coroutine_flags = 0x80 | 0x200;
+  const int flags = member_at<int>(head, layout_.code_flags);
+  known->is_generator = (flags & (generator_flag | coroutine_flags)) != 0;
+  known->is_plain_generator = (flags & generator_flag) != 0;
   known->checked_in = reads_;
   known->instructions = layout_.before_3_11 ? std::numeric_limits<int>::max()
                                             : member_at<std::int64_t>(head, layout_.object_size);

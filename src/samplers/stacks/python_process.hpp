@@ -22,6 +22,7 @@ struct PythonCode {
   /// For whoever classifies code, so that it is done once.
   mutable std::optional<std::uint32_t> marks;
   bool is_generator = false;  ///< Or a coroutine.
+  bool is_plain_generator = false;
 };
 
 struct PythonFrame {

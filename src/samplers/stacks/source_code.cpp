@@ -136,22 +136,42 @@ LineFacts SourceCode::facts(const PythonFrame& frame) {
   return known->second = {call, launches_too ? line : assigned};
 }
 
+std::span<const std::string> SourceCode::body_of(const PythonCode& code) {
+  const std::vector<std::string>& lines = lines_of(code.file);
+  if (code.first_line < 1 || code.first_line > std::ssize(lines)) return {};
+  const std::size_t indent = indent_of(lines[code.first_line - 1]);
+  const auto rest = std::span(lines).subspan(code.first_line);
+  bool in_body = false;  // The first line may be a decorator's, and a signature may have several.
+  for (std::size_t i = 0; i < rest.size(); ++i) {
+    const std::size_t own = indent_of(rest[i]);
+    if (own == std::string::npos) continue;
+    if (own <= indent && in_body && rest[i][own] != ')' && code.function != "<module>")
+      return rest.first(i);
+    in_body |= own > indent;
+  }
+  return rest;
+}
+
 bool SourceCode::calls_any(const PythonCode& code,
                            std::initializer_list<std::string_view> functions) {
-  const std::vector<std::string>& lines = lines_of(code.file);
-  if (code.first_line < 1 || code.first_line > std::ssize(lines)) return false;
-  const std::size_t indent = indent_of(lines[code.first_line - 1]);
-  bool in_body = false;  // The first line may be a decorator's, and a signature may have several.
-  for (const std::string& line : std::span(lines).subspan(code.first_line)) {
-    const std::size_t own = indent_of(line);
-    if (own == std::string::npos) continue;
-    if (own <= indent && in_body && line[own] != ')' && code.function != "<module>") break;
-    in_body |= own > indent;
-    for (const std::string_view name : functions) {
-      if (call_of(line, name) != std::string_view::npos) return true;
-    }
-  }
-  return false;
+  return std::ranges::any_of(body_of(code), [&](const std::string& line) {
+    return std::ranges::any_of(functions, [&](std::string_view name) {
+      return call_of(line, name) != std::string_view::npos;
+    });
+  });
+}
+
+bool SourceCode::may_yield_batches(const PythonCode& code) {
+  if (!code.is_plain_generator || code.function == "<genexpr>") return false;
+  if (yields_batches_.size() >= most_known_positions) yields_batches_.clear();
+  const auto [known, added] = yields_batches_.try_emplace({code.file, code.first_line});
+  if (!added) return known->second;
+  // A compiled step has no frame and no phase, so only the source shows that a generator calls one.
+  const auto trains = [](const std::string& line) {
+    return contains_any(line, {"backward(", "step(", "step_fn(", "update(", "grad(", "loss"});
+  };
+  const auto body = body_of(code);
+  return known->second = !body.empty() && std::ranges::none_of(body, trains);
 }
 
 Channel SourceCode::hands_results(const PythonCode& code) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "samplers/stacks/python_process.hpp"
 
@@ -33,15 +34,20 @@ class SourceCode {
   LineFacts facts(const PythonFrame& frame);
   /// What the function puts results on. A pipe counts as a queue.
   Channel hands_results(const PythonCode& code);
+  /// True of a generator function whose body shows no training step.
+  bool may_yield_batches(const PythonCode& code);
 
  private:
   using Position = std::pair<std::string, int>;
 
   const std::vector<std::string>& lines_of(const std::string& file);
+  /// After its first line. Empty if the file cannot be read.
+  std::span<const std::string> body_of(const PythonCode& code);
   bool calls_any(const PythonCode& code, std::initializer_list<std::string_view> functions);
 
   std::map<Position, LineFacts> facts_;
   std::map<Position, Channel> hands_results_;
+  std::map<Position, bool> yields_batches_;
   std::string file_;  // The one that was read last, and its lines.
   std::vector<std::string> lines_;
 };

@@ -1,5 +1,6 @@
 """Stacks read from the real interpreter, on each version of it."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -181,3 +182,41 @@ def test_the_sampler_survives_threads_forks_generators_recursion_and_freed_code(
     soak = Path(__file__).parents[1] / "helpers/stack_soak.py"
     done = subprocess.run([sys.executable, soak, "60"], capture_output=True, text=True, timeout=240)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def shards():
+    while True:
+        time.sleep(0.01)
+        yield
+
+
+@contextlib.contextmanager
+def slow_to_enter():
+    time.sleep(0.01)
+    yield
+
+
+def epochs(run):
+    while True:
+        time.sleep(0.007)
+        with run.phase("forward"):
+            time.sleep(0.003)
+        yield
+
+
+def compiled_steps():
+    while True:
+        loss = time.sleep(0.01)
+        yield loss
+
+
+@pytest.mark.parametrize("case", ["loader", "context", "phases", "compiled"])
+def test_only_a_generator_that_does_not_train_is_a_loader(tmp_path, case):
+    with stepwatch.Run(tmp_path, sinks=[], stacks=500) as run:
+        generator = {"phases": epochs(run), "compiled": compiled_steps()}.get(case, shards())
+        for _ in range(40):
+            with slow_to_enter() if case == "context" else contextlib.nullcontext(next(generator)):
+                run.step()
+    findings = stepwatch.report(tmp_path)["findings"]
+    loaders = [each["where"][0]["function"] for each in findings if each["kind"] == "input_bound"]
+    assert loaders == (["shards"] if case == "loader" else [])
