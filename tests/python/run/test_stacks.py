@@ -211,7 +211,7 @@ def compiled_steps():
 
 
 @pytest.mark.parametrize("case", ["loader", "context", "phases", "compiled"])
-def test_only_a_generator_that_does_not_train_is_a_loader(tmp_path, case):
+def test_only_a_generator_that_does_not_train_counts_as_a_fetch(tmp_path, case):
     with stepwatch.Run(tmp_path, sinks=[], stacks=500) as run:
         generator = {"phases": epochs(run), "compiled": compiled_steps()}.get(case, shards())
         for _ in range(40):
