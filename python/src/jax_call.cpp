@@ -118,7 +118,7 @@ class JaxLoop {
     bool has_loss = false;
     for (JaxPlan::Model& model : plan.models) {
       detail::CallGradient fact = plan.gradient_of(model, loop, results);
-      has_loss |= !fact.loss.is_absent();
+      has_loss = plan.models.size() == 1 && !fact.loss.is_absent();
       sequence_.gradient(std::move(fact));
     }
     detail::CallUpdate update = plan.update_of(loop, results, has_loss);

@@ -47,5 +47,6 @@ def choose_batch(fields: Sequence[Field], is_named: bool) -> Field | None:
         fields = [field for part in parts.values() if _agree(part) for field in part]
         if not _agree(fields):
             return None
-    tokens = [field for field in fields if field.name == "input_ids"]
-    return next(iter(tokens or fields), None)
+    named = [field for field in fields if field.name == "input_ids"]
+    embedded = [field for field in fields if field.data.is_looked_up and field.has_tokens]
+    return next(iter(named or embedded or fields), None)

@@ -70,6 +70,8 @@ class Flow:
         self.values: dict[Any, Value] = {}
         self.outer_axes: dict[int, int] = {}  # By bit: leading axes that loops and devices take.
         self.repeats: dict[int, int] = {}  # By bit: steps that each get the whole argument.
+        self.looked_up = 0  # The arguments that pick rows of a table, as tokens do.
+        self.carried = 0  # The arguments that a scan with a gradient changes from turn to turn.
         self._devices = devices
         self._bits = len(self.arguments)
         given = [self._argument(bit_of(i), each) for i, each in enumerate(self.arguments)]
@@ -127,6 +129,8 @@ class Flow:
             return given
         if name == "squeeze" and tuple(equation.params["dimensions"]) == (0,):
             return [self._one_row(given[0], given[0].terms)]  # As `pmap` does on each device.
+        if name == "gather" and given[0].is_argument:
+            self.looked_up |= given[1].sources
         if count == 1:
             return [result_of(equation, given)]
         return [mixed(given) for _ in range(count)]
@@ -176,8 +180,9 @@ class Flow:
         end = start + equation.params["num_carry"]
         fixed, carried, scanned = given[:start], given[start:end], given[end:]
         if not takes_gradient(body):
-            # It runs over time or layers, so the first axis of what it scans is no batch's.
-            kept = [*fixed, *carried, *(each for each in scanned if not each.is_argument)]
+            # It runs over time or layers. An argument that it scans has no batch's first axis, and
+            # one that it carries may be an environment's state.
+            kept = [*fixed, *(each for each in given[start:] if not each.is_argument)]
             return [mixed(kept) for _ in equation.outvars]
         bits = [bit_of(self._bits + place) for place in range(len(carried))]
         self._bits += len(bits)
@@ -189,6 +194,9 @@ class Flow:
         results = self._run(body, [*fixed, *inside, *(self._one_row(x, None) for x in scanned)])
         ends = list(zip(bits, carried, results, strict=False))
         updated = sum(bit for bit, _, out in ends if out.versions & bit and out.sources & GRADIENT)
+        for (_, before, result), given_inside in zip(ends, inside, strict=True):
+            if result is not given_inside and before.is_argument:
+                self.carried |= before.sources
         has_steps = False
         for gradient in self.gradients[first:]:
             gradient.losses *= length

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -82,26 +83,48 @@ def _at(arguments: tuple[Any, ...], places: tuple[int, ...]) -> list[Any]:
     return [arguments[place] for place in places if -len(arguments) <= place < len(arguments)]
 
 
+class _Gradient:
+    """Stands for the function that `value_and_grad` returned."""
+
+    __slots__ = ("__dict__", "__weakref__", "_stepwatch_parts")
+
+    def __init__(self, transformed: Any, function: Any, argnums: Any, has_aux: bool) -> None:
+        functools.update_wrapper(self, transformed)
+        self.__wrapped__ = function
+        self._stepwatch_parts = transformed, function, tuple(map(int, np.ravel(argnums))), has_aux
+
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        transformed, function, places, has_aux = self._stepwatch_parts
+        if _depth.gradients or recording.stopped:
+            return transformed(*arguments, **options)
+        if not jax_marks.is_tracing():
+            watched = _core.WatchedJax(calls, _outermost(transformed), _Eager(function, places))
+            return watched(*arguments, **options)
+        results = _outermost(transformed)(*arguments, **options)
+        _mark_loss(function, results[0][0] if has_aux else results[0], _at(arguments, places))
+        return results
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stepwatch_parts[0], name)
+
+    def __get__(self, owner: object, _kind: object = None) -> Any:
+        return self if owner is None else types.MethodType(self, owner)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What is unpickled needs no stepwatch."""
+        return next, (iter([self._stepwatch_parts[0]]),)
+
+    def __deepcopy__(self, _seen: object) -> "_Gradient":
+        return self
+
+    def __repr__(self) -> str:
+        return repr(self._stepwatch_parts[0])
+
+
 def watching_value_and_grad(transform: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(transform)
-    def value_and_grad(*given: Any, **settings: Any) -> Any:
-        transformed = transform(*given, **settings)
-        named = dict(zip(("fun", "argnums", "has_aux"), given, strict=False)) | settings
-        function, places = named["fun"], tuple(map(int, np.ravel(named.get("argnums", 0))))
-
-        @functools.wraps(transformed)
-        def value_and_grad_f(*arguments: Any, **options: Any) -> Any:
-            if _depth.gradients or recording.stopped:
-                return transformed(*arguments, **options)
-            if not jax_marks.is_tracing():
-                watched = _core.WatchedJax(calls, _outermost(transformed), _Eager(function, places))
-                return watched(*arguments, **options)
-            results = _outermost(transformed)(*arguments, **options)
-            loss = results[0][0] if named.get("has_aux") else results[0]
-            _mark_loss(function, loss, _at(arguments, places))
-            return results
-
-        return value_and_grad_f
+    def value_and_grad(fun: Any, argnums: Any = 0, has_aux: bool = False, *a: Any, **k: Any) -> Any:
+        return _Gradient(transform(fun, argnums, has_aux, *a, **k), fun, argnums, has_aux)
 
     return value_and_grad
 

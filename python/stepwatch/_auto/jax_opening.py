@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from .. import _core
+from . import history
 from .jax_batches import Field
 from .jax_plans import Call, Plan
 from .jax_program import Program
@@ -28,6 +29,8 @@ def begin_training(program: Program, plan: Plan, call: Call, batch: Field | None
     done = _calls_done(program, call) if plan.steps * (program.period or 1) >= program.steps else None
     is_global = not getattr(batch and batch.array, "is_fully_addressable", True)
     own_count = None if done is None else done // (program.period or 1)
+    if own_count is None:
+        history.note_load(None)  # The weights may have been loaded in a way that has no hook.
     recording.open(own_count, counts="global" if is_global else "rank")
     calls.join(done or 0)
 

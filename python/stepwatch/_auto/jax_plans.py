@@ -70,7 +70,7 @@ class Call(NamedTuple):
 
 
 def is_named_evaluation(name: str) -> bool:
-    return bool(_EVALUATION.search(name))
+    return bool(_EVALUATION.search(name)) and "grad" not in name
 
 
 def plan_arguments(program: Program, call: Call) -> tuple[Plan, Field | None]:

@@ -40,6 +40,7 @@ class Data(NamedTuple):
     argument: int
     outer_axes: int  # Those before the batch's: of devices, steps and micro-batches.
     repeats: int  # The steps that each get all of it.
+    is_looked_up: bool = False  # In a table, such as an embedding.
 
 
 @dataclasses.dataclass
@@ -124,17 +125,21 @@ def read_training(program: Any, devices: dict[Any, int]) -> Program:
         while any(identity == model.identity for model in read.models):
             identity //= 2
         largest = max(weights, key=lambda i: size_of(flow.arguments[i]), default=None)
-        loss = _find_loss(flow, program, group, returned) if is_certain else None
+        # Sharpness-aware training takes a second gradient, at weights that the first has moved.
+        first = [each for each in group if not each.sources & GRADIENT] or group
+        losses = (_find_loss(flow, program, each, returned) for each in (group, first))
+        loss = next(filter(None, losses), None) if is_certain else None
         read.models.append(Model(identity, largest, loss, group[0].divisor or 1))
     for i in range(len(flow.arguments)):
         bit = bit_of(i)
-        read.axes[i] = Data(i, flow.outer_axes.get(bit, 0), flow.repeats.get(bit, 1) if is_certain else 1)
+        repeats = flow.repeats.get(bit, 1) if is_certain else 1
+        read.axes[i] = Data(i, flow.outer_axes.get(bit, 0), repeats, bool(bit & flow.looked_up))
     if is_certain and not any(each.mark.is_mapped for each in gradients):
-        reaching = weights_bits = 0
+        reaching, state = 0, returned | flow.carried
         for gradient in gradients:
             reaching |= gradient.sources
-            weights_bits |= gradient.weights
-        read.data = [read.axes[i] for i in _arguments_in(reaching & ~weights_bits & ~returned, flow)]
+            state |= gradient.weights
+        read.data = [read.axes[i] for i in _arguments_in(reaching & ~state, flow)]
     _read_counters(read, flow, program)
     return read
 

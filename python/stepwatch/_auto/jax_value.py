@@ -105,4 +105,6 @@ def _rules_out_batch(
         return 0 in parameters["dimension_numbers"][0][place]
     if name == "broadcast_in_dim":
         return 0 not in parameters["broadcast_dimensions"]
+    if name == "reshape":  # A bias becomes one row.
+        return len(operand) == 1 and result[:1] == (1,) != operand
     return name == "random_wrap" or (name == "conv_general_dilated" and place == 1)

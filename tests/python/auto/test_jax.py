@@ -1,10 +1,12 @@
 """`stepwatch run` on loops that use JAX alone."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 from helpers.command_line import PROGRAM
+from helpers.launch import LOOPBACK, free_port
 from jax_runs import assert_recorded, rows_of, run_loops
 
 import stepwatch
@@ -16,8 +18,24 @@ LOOPS = [
     *("micro_batches", "divided_micro_batches", "listed_micro_batches"),
     *("mapped", "mapped_with_own_losses", "on_a_mesh", "shard_mapped"),
     *("frozen_weights", "drawn_from_a_data_set", "attacked", "gan", "evaluated"),
-    *("on_a_thread", "handled_as_usual"),
+    *("sharpness_aware", "with_rollouts", "gan_in_one_function", "on_a_thread", "handled_as_usual"),
 ]
+ON_TWO_HOSTS = """
+import os, sys, jax, numpy as np
+jax.config.update("jax_cpu_collectives_implementation", "gloo")
+jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1])
+rows = jax.sharding.NamedSharding(jax.make_mesh((2,), "d"), jax.sharding.PartitionSpec("d"))
+
+@jax.jit
+def train(weight, batch):
+    loss, gradient = jax.value_and_grad(lambda w: ((batch - w) ** 2).mean())(weight)
+    return weight - 0 * gradient, loss
+
+weight, own = np.zeros(1), np.full((4, 3), 1.0 + 2 * jax.process_index())
+for _ in range(5):
+    weight, loss = train(weight, jax.make_array_from_process_local_data(rows, own))
+loss.block_until_ready()
+"""
 COUNTING = """
 import os, pickle, sys, jax
 
@@ -78,3 +96,13 @@ def test_a_resume_goes_on_from_the_counter_in_the_state(tmp_path):
         words = [PROGRAM, "run", "--dir", "run", "--", sys.executable, "-c", COUNTING, last]
         subprocess.run(words, cwd=tmp_path, check=True, timeout=240)
     assert [row["step"] for row in rows_of(tmp_path / "run")] == list(range(1, 15))
+
+
+def test_a_batch_that_spans_hosts_is_counted_once(tmp_path):
+    (tmp_path / "train.py").write_text(ON_TWO_HOSTS)
+    rank = f"{sys.executable} train.py 127.0.0.1:{free_port()}"
+    words = [PROGRAM, "run", "--dir", "run", "--", "sh", "-c", f"{rank} 1 & {rank} 0; wait"]
+    subprocess.run(words, cwd=tmp_path, env=os.environ | LOOPBACK, check=True, timeout=240)
+    report = stepwatch.report(tmp_path / "run")
+    assert (report["ranks"], report["steps"], report["totals"]["samples"]) == (2, 5, 40)
+    assert report["curves"]["loss"]["last"] == 5

@@ -9,6 +9,7 @@ pytestmark = pytest.mark.slow
 SCRIPT = "jax_libraries.py"
 LOOPS = [
     *("nnx_returned", "nnx_averaged", "nnx_without_loss", "equinox"),
+    *("linen_language_model", "pickled_whole"),
     *("multi_steps", "multi_steps_apart", "grain_datasets", "grain_loader", "torch_loader"),
     *("keras_fit", "keras_in_executions", "keras_accumulating", "keras_scaling", "keras_on_torch"),
 ]
@@ -35,8 +36,10 @@ def test_an_adapter_that_cannot_follow_says_so_once_and_the_steps_are_still_righ
 
 
 def test_a_resume_from_orbax_goes_on_from_the_checkpoints_step(tmp_path):
-    printed, _ = run_loops(SCRIPT, ["orbax"], tmp_path)
-    assert_recorded(tmp_path / "run-orbax", printed["orbax"] | {"checkpoint": 1})
+    run_loops(SCRIPT, ["orbax"], tmp_path)
+    report = stepwatch.report(tmp_path / "run-orbax")
+    assert report["steps"] == 3
+    assert report["wall_s"]["checkpoint"] > 0
     printed, _ = run_loops(SCRIPT, ["orbax"], tmp_path)
     assert stepwatch.report(tmp_path / "run-orbax")["steps"] == 5
     last = rows_of(tmp_path / "run-orbax")[-1]

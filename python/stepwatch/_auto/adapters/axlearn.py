@@ -4,6 +4,7 @@ The hooks in JAX find the steps, the loss, the counts and the learning rate in i
 """
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from ..adapter import Adapter
@@ -47,11 +48,19 @@ def _begin_evaluation(*_: Any, **__: Any) -> None:
     recording.loop.switch_to(_evaluation)
 
 
+def _loss_in(modules: list[Mapping[str, Any]]) -> Any:
+    """Summaries are nested as the model's modules are. None if two at one depth have a loss."""
+    losses = [module["loss"] for module in modules if "loss" in module]
+    if losses or not modules:
+        return losses[0] if len(losses) == 1 else None
+    return _loss_in([x for module in modules for x in module.values() if isinstance(x, Mapping)])
+
+
 def _after_evaler(_begun: bool, result: Any) -> None:
     global _evaluation
     phase, _evaluation = _evaluation, ""
-    if result and result[1] and "loss" in result[1]:
-        loss = result[1]["loss"]
+    loss = _loss_in([result[1]]) if result and result[1] else None
+    if loss is not None:
         # A WeightedSummary has the mean as an attribute; an array's `mean` is a method.
         recording.loop.add_to(phase, loss=loss if callable(loss.mean) else loss.mean)
     recording.loop.switch_to("")

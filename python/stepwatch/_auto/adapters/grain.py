@@ -8,7 +8,9 @@ adapter = Adapter("grain")
 
 
 def _time_fetches(iterator: type) -> None:
-    if "__next__" in vars(iterator):
+    # A class with no module to be found in is pickled whole for the workers, so it gets no hook.
+    is_importable = iterator.__module__ != "__main__" and "<" not in iterator.__qualname__
+    if is_importable and "__next__" in vars(iterator):
         adapter.phase(iterator, "__next__", "data")
 
 

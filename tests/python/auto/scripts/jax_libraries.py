@@ -62,6 +62,48 @@ def nnx_without_loss():
     )
 
 
+def linen_language_model():
+    import optax
+    from flax import linen
+    from flax.training import dynamic_scale, train_state
+
+    class Model(linen.Module):
+        @linen.compact
+        def __call__(self, tokens):
+            hidden = linen.remat(linen.Dense)(8)(linen.Embed(16, 8)(tokens))
+            return linen.Dense(16)(linen.Dropout(0.1, deterministic=False)(hidden))
+
+    @jax.jit
+    def train(state, scale, batch, key):
+        def loss_of(weights):
+            keys = {"dropout": jax.random.fold_in(key, state.step)}
+            logits = state.apply_fn(weights, batch["text"][:, :-1], rngs=keys)
+            losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch["text"][:, 1:])
+            return (losses * batch["mask"]).sum() / batch["mask"].sum()
+
+        scale, _, loss, gradients = scale.value_and_grad(loss_of)(state.params)
+        return state.apply_gradients(grads=gradients), scale, loss
+
+    texts, key = np.random.default_rng(0).integers(16, size=(STEPS, 4, 9)), jax.random.PRNGKey(0)
+    optimizer = optax.apply_if_finite(optax.adamw(0.01), 3)
+    state = train_state.TrainState.create(
+        apply_fn=Model().apply, params=Model().init(key, texts[0]), tx=optimizer
+    )
+    scale, losses = dynamic_scale.DynamicScale(), []
+    for text in texts:
+        state, scale, loss = train(state, scale, {"text": text, "mask": np.ones((4, 8))}, key)
+        losses.append(float(loss))
+    return state.params, {"losses": losses, "samples": STEPS * 4, "tokens": texts.size}
+
+
+def pickled_whole():
+    """What is pickled for another process must not need stepwatch there."""
+    import cloudpickle
+
+    functions = jax.jit(step), jax.grad(loss_of), jax.value_and_grad(loss_of)
+    return loop(functions[0]), truth(seen=b"stepwatch._" in cloudpickle.dumps(functions))
+
+
 def equinox():
     import equinox as eqx
 
@@ -131,7 +173,10 @@ def torch_loader():
 
 
 def orbax():
-    """Goes on for three steps from the last checkpoint. Its state has no count of steps."""
+    """Goes on for three steps from the last checkpoint. Its state has no count of steps.
+
+    The first attempt fails after its steps.
+    """
     import orbax.checkpoint as ocp
 
     train, weights = jax.jit(step), start()
@@ -142,7 +187,7 @@ def orbax():
         for number in range(done + 1, done + 4):
             weights, _ = train(weights, BATCHES[number - 1])
             manager.save(number, args=ocp.args.StandardSave(weights))
-    return weights, truth(BATCHES[: done + 3])
+    return weights, truth(BATCHES[: done + 3], fails=not done)
 
 
 def keras_fit(backend="jax", rows=8, optimizer=None, **options):

@@ -11,7 +11,6 @@ import os
 import pickle
 import sys
 import threading
-import traceback
 
 os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
 
@@ -262,6 +261,38 @@ def attacked():
     return loop(train), truth()
 
 
+def sharpness_aware():
+    @jax.jit
+    def train(weights, batch):
+        loss, slope = jax.value_and_grad(loss_of)(weights, batch)
+        moved = jax.tree.map(lambda weight, each: weight + 0 * each, weights, slope)
+        return descend(weights, jax.grad(loss_of)(moved, batch)), loss
+
+    return loop(train), truth()
+
+
+def with_rollouts():
+    """The environment's state is an argument with rows, and is no batch."""
+
+    def update(state, _):
+        seen, rollout = jax.lax.scan(lambda seen, _: (jnp.sin(seen), seen), state[1], length=2)
+        weights, losses = jax.lax.scan(step, state[0], rollout)
+        return (weights, seen), losses
+
+    state, losses = jax.jit(lambda x: jax.lax.scan(update, x, length=3))((start(), BATCHES[0]))
+    return state, truth(losses=np.ravel(losses).tolist(), samples=None)
+
+
+def gan_in_one_function():
+    @jax.jit
+    def train(both, batch):
+        weights, loss = step(both[0], batch)
+        other, gradient = jax.value_and_grad(lambda noise: (noise**2).sum())(both[1])
+        return (weights, both[1] - gradient / 4), other, loss
+
+    return loop(train, weights=(start(), jnp.ones(1))), truth(key="loss_1")
+
+
 def gan():
     @jax.jit
     def generate(noise):
@@ -331,6 +362,7 @@ def report(name, train):
     numbers = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(weights))
     own = {"name": name, "weights": hashlib.sha256(numbers).hexdigest(), "traces": traces}
     print(json.dumps(own | wanted), flush=True)
+    return wanted
 
 
 def main(loops):
@@ -338,10 +370,8 @@ def main(loops):
         if os.fork() == 0:
             if "STEPWATCH_RUN_DIR" in os.environ:
                 os.environ["STEPWATCH_RUN_DIR"] += f"-{name}"
-            try:
-                report(name, loops[name])
-            except Exception:
-                traceback.print_exc()
+            if report(name, loops[name]).get("fails"):
+                raise RuntimeError("the job has failed")
             sys.exit()
         os.wait()
 
