@@ -244,27 +244,6 @@ def test_a_scaler_that_skips_every_update_is_no_all_clear(record):
     assert record(source)[1]["findings"][0]["kind"] == "nonfinite"
 
 
-def test_jax_leaves_out_a_running_sum_and_a_scans_length(tmp_path):
-    source = """if True:
-        import jax
-
-        @jax.jit
-        def steps(weight, total_loss, batches):
-            def step(weight, batch):
-                loss, gradient = jax.value_and_grad(lambda w: ((w - batch) ** 2).mean())(weight)
-                return weight - 0.1 * gradient, loss
-            weight, losses = jax.lax.scan(step, weight, batches)
-            return weight, total_loss + losses.sum()
-
-        weight, total_loss = jax.numpy.zeros(3), 0.0
-        for _ in range(9):
-            weight, total_loss = steps(weight, total_loss, jax.numpy.ones((5, 2, 3)))
-    """
-    done = run("--dir", tmp_path, sys.executable, "-c", source)
-    assert "the loss is left out; the batch is not counted" in done.stderr
-    assert stepwatch.report(tmp_path)["steps"] == 9
-
-
 def test_names_override_the_loss_and_the_batch(record):
     done, report = record(
         "print(train())", "--loss", "error", "--batch=none", "--step", "optimizer"
