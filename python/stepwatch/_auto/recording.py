@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from .. import _exchange
-from .._core import Loop, hook, placement
+from .._core import Loop, hook
 from .._run.run import Run
 from .._signals import pass_on_if_the_scripts
 from .._warnings import first_line, print_warning
 from . import history
-from .settings import setting, user_options
+from .settings import placement, setting, user_options
 
 if TYPE_CHECKING:
     from .._storage.spool import Spool
@@ -69,7 +69,7 @@ class Recording:
 
     def join(self, run: Run, step_offset: int = 0) -> None:
         """From now on the hooks' facts go to this run."""
-        self.loop.attach(run, _ranks(), step_offset)
+        self.loop.attach(run, placement()[1], step_offset)
         self.run = run
         if not self._has_trained:
             self._has_trained = True
@@ -105,7 +105,7 @@ class Recording:
             return
         self._told.add(topic)
         if self.run is None:
-            if not (_exchange.running_engine("auto")[1] or placement(None, None))[0]:
+            if not placement()[0]:
                 print_warning(message)
         elif not self.run._settled_rank()():
             self.run._warn(message)
@@ -219,14 +219,10 @@ def _append_fields(name: str, *fields: str) -> None:
         file.write(b"".join(os.fsencode(field) + b"\0" for field in fields))
 
 
-def _ranks() -> int:
-    return (_exchange.running_engine("auto")[1] or placement(None, None))[1]
-
-
 @functools.cache
 def _is_first_to_train() -> bool:
     """Of processes that are not ranks of one job. The lock lasts as long as the process."""
-    if _ranks() > 1:
+    if placement()[1] > 1:
         return True
     try:
         fcntl.flock(os.open(setting("roll"), os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
