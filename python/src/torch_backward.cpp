@@ -102,19 +102,15 @@ detail::BatchCounts TorchLoop::take_counts() {
   return counts;
 }
 
-void TorchLoop::note_backward(nb::handle loss, bool keeps_graph, bool is_unscaled,
-                              const LossGraph* graph, detail::Identity site) {
+void TorchLoop::note_backward(detail::Backward fact, nb::handle loss,
+                              const std::optional<LossGraph>& graph) {
   if (loop_.run() == nullptr || tracker_.begins_other_training()) ask("open");
-  detail::Backward fact{.is_scalar = loss.is_valid(),
-                        .keeps_graph = keeps_graph,
-                        .is_unscaled = is_unscaled,
-                        .counts = take_counts(),
-                        .call_site = site};
+  fact.counts = take_counts();
   if (!tracker_.has_passes()) denominators_.clear();
   if (!tracker_.asked.loss) {
     loop_.attempt(the_loss, [&] {
       fact.loss = loop_.read("loss", loss_is_named_ ? ask("named_loss") : nb::borrow(loss));
-      if (graph == nullptr) return;
+      if (!graph) return;
       fact.scaling = scaling_of(*graph);
       has_denominators_ |= fact.scaling->denominator && !rank_sums_.empty();
       for (const auto& [tensor, ranks] : rank_sums_) {
@@ -146,27 +142,29 @@ PyObject* TorchLoop::backward(const Call& call) {
       catch_up();
       check_update_goes_on();
     }
-    if (!accumulates && !tracker_.trains_by_probes())
-      return tape_ ? void() : tracker_.begin_probe();
     nb::handle loss = scalar_root(call.argument(1, "tensors"));
+    if (!accumulates && !(tracker_.trains_by_probes() && !ask("is_transformed").is(Py_True)))
+      return tape_ ? void() : tracker_.begin_probe();
     if (!scaled.empty())
       loss = scaled.size() == 1 ? scalar_root(nb::make_tuple(scaled[0])) : nb::handle();
-    const bool keeps_graph = is_true(call.argument(3, "keep_graph"));
     has_details =
         tracker_.wants_backward() && (tracker_.wants_details() || has_denominators_ || tape_);
     std::optional<LossGraph> graph;
     if (has_details && loss.is_valid() && !loss_is_named_ && !tracker_.asked.loss)
       loop_.attempt(the_loss, [&] { graph = read_loss_graph(loss, false); });
-    const detail::Identity site = has_details ? call_site(frames_of_backward) : 0;
-    if (!tape_)
-      return note_backward(loss, keeps_graph, !scaled.empty(), graph ? &*graph : nullptr, site);
+    detail::Backward fact{.is_scalar = loss.is_valid(),
+                          .is_probe = !accumulates,
+                          .keeps_graph = is_true(call.argument(3, "keep_graph")),
+                          .is_unscaled = !scaled.empty(),
+                          .call_site = has_details ? call_site(frames_of_backward) : 0};
+    if (!tape_) return note_backward(std::move(fact), loss, graph);
     // The graph writes each replay's loss into the same memory.
     tape_->trains = true;
-    tape_->facts.emplace_back([this, kept = loss.is_valid() ? loss.attr("detach")() : nb::object(),
-                               keeps_graph, is_unscaled = !scaled.empty(), graph, site] {
-      note_backward(kept, keeps_graph, is_unscaled, graph ? &*graph : nullptr, site);
-      tracker_.end_backward();
-    });
+    tape_->facts.emplace_back(
+        [this, fact, kept = loss.is_valid() ? loss.attr("detach")() : nb::object(), graph] {
+          note_backward(fact, kept, graph);
+          tracker_.end_backward();
+        });
   });
   if (!is_seen) return call.make();
   const bool was_busy = std::exchange(loop_.is_busy, true);

@@ -77,8 +77,7 @@ class TorchLoop {
   void note_forward(const detail::Forward& fact, Input input);
   bool models_are_in_eval_mode() const;
 
-  void note_backward(nb::handle loss, bool keeps_graph, bool is_unscaled, const LossGraph* graph,
-                     detail::Identity site);
+  void note_backward(detail::Backward fact, nb::handle loss, const std::optional<LossGraph>& graph);
   detail::BatchCounts take_counts();
   detail::Scaling scaling_of(const LossGraph& graph);
   bool weight_has_gradient() const;

@@ -14,8 +14,7 @@ class Amount::Result final : public Pending {
   bool ready() override {
     // Each is asked, since asking is what starts a device's download.
     bool all = true;
-    for (const Amount& input : inputs_)
-      all &= !input.is_pending() || input.value_.pending_->ready();
+    for (const Amount& input : inputs_) all &= !input.is_pending() || input.pending()->ready();
     return all;
   }
 
@@ -36,7 +35,7 @@ class Amount::Result final : public Pending {
     std::chrono::nanoseconds latest{};
     for (const Amount& input : inputs_) {
       if (!input.is_pending()) continue;
-      const auto time = input.value_.pending_->ready_at();
+      const auto time = input.pending()->ready_at();
       if (!time) return std::nullopt;
       latest = std::max(latest, *time);
     }

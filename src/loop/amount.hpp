@@ -26,6 +26,7 @@ class Amount {
   const Value& value() const { return value_; }
   bool is_absent() const { return value_.type_ == Value::Type::absent; }
   bool is_pending() const { return value_.type_ == Value::Type::pending; }
+  Pending* pending() const { return value_.pending_.get(); }
   /// Nothing if it is absent or pending.
   std::optional<double> number() const {
     if (value_.type_ == Value::Type::real) return value_.real_;

@@ -61,6 +61,7 @@ struct SumOverRanks {
 struct Backward {
   Amount loss{};
   bool is_scalar = true;  ///< Otherwise it passes given gradients on.
+  bool is_probe = false;  ///< Its gradients are returned, and not added to the weights'.
   bool keeps_graph = false;
   bool is_unscaled = false;  ///< A loss scaler was seen to take the loss.
   BatchCounts counts{};      ///< Of the first trained model's input.

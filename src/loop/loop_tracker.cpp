@@ -42,7 +42,10 @@ void LoopTracker::finish() {
                               passes_));
   }
   if (!asked.steps && !is_evaluating_ && skipped_.are_many(batches_.calls())) {
-    output_->tell("no backward", fmt::format("the last {} batches were not back-propagated, so the verdict does not cover them; see whether the script skips a loss that is NaN", batches_.calls()));
+    output_->tell("no backward",
+                  fmt::format("the last {} batches were not back-propagated, so the verdict does "
+                              "not cover them; see whether the script skips a loss that is NaN",
+                              batches_.calls()));
   }
   if (!std::has_single_bit<std::uint64_t>(skipped_.in_a_row())) note_skip();
   values_.finish(*output_);
@@ -70,6 +73,8 @@ LoopTracker::OpenPhase* LoopTracker::find_open(std::string_view phase) {
 void LoopTracker::begin(std::string_view phase) {
   if (output_ == nullptr) return;
   release_step();
+  // What follows a save, such as an upload after the last step, is no part of an evaluation.
+  if (phase == "checkpoint") set_evaluating(false);
   if (phase != "forward") end_joined_forward();
   OpenPhase* open = find_open(phase);
   if (open == nullptr) open = &open_.emplace_back(OpenPhase{std::string(phase)});

@@ -63,7 +63,7 @@ void MicroBatches::backward(Backward fact, bool has_several_optimizers) {
   const bool were_thrown_away = !empty() && fact.was_cleared &&
                                 fact.call_site != passes_.back().fact.call_site &&
                                 !have_same_divisors(fact, passes_.back().fact);
-  const bool is_same_batch = were_thrown_away && latest_.fetches == fetches_;
+  const bool is_same_batch = were_thrown_away && fetches_ > 0 && latest_.fetches == fetches_;
   if (is_same_batch) fact.counts = passes_.front().fact.counts;
   if (were_thrown_away) drop_passes();
 
@@ -148,6 +148,10 @@ bool MicroBatches::add_terms(std::span<const Pass> passes, bool loss_is_named) {
 Accumulated MicroBatches::take(bool loss_is_named) {
   Accumulated all{.micro_batches = count_, .is_unscaled = passes_.front().fact.is_unscaled};
   terms_.clear();
+  // Nothing shows which of several returned gradients the update is made from.
+  all.is_unclear =
+      passes_.size() > 1 && !loss_is_named &&
+      std::ranges::any_of(passes_, [](const Pass& pass) { return pass.fact.is_probe; });
   for (auto first = passes_.begin(); first != passes_.end();) {
     const auto last = std::ranges::find_if(first + 1, passes_.end(), &Pass::begins_micro_batch);
     all.is_unclear |= !add_terms({first, last}, loss_is_named);

@@ -38,7 +38,9 @@ class SkippedBatches {
   }
 
   /// Whether so many calls are more than one backward pass is likely to have been for.
-  bool are_many(std::int64_t calls) const { return calls > 4 * std::max<std::int64_t>(usual_calls_, 1); }
+  bool are_many(std::int64_t calls) const {
+    return calls > 4 * std::max<std::int64_t>(usual_calls_, 1);
+  }
 
   /// The loop runs from another place now.
   void look_again() { passes_ = 0; }

@@ -124,6 +124,11 @@ class Front:
         self.native.add_optimizer(optimizer, identity, *next(places, (-1, -1)))
 
     @staticmethod
+    def is_transformed() -> bool:
+        """Under `torch.func`, a loss may stand for many, and cannot be read."""
+        return torch._C._are_functorch_transforms_active()
+
+    @staticmethod
     def is_in_update() -> bool:
         files = (optimizer_module.__file__, torch.amp.grad_scaler.__file__)
         frame: types.FrameType | None = sys._getframe()

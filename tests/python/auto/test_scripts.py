@@ -17,6 +17,12 @@ WAYS = [
     *("epochs", "get_batch", "scaler", "chunks", "shared_divisor", "closure", "by_hand", "agent"),
     *("attack", "gan", "gan 3", "accelerated", "ranks ddp", "ranks fsdp"),
     *(f"compiled {part}" for part in ("model", "in_place", "compute_loss", "update", "train_step")),
+    *(
+        f"loops {way}"
+        for way in ("in_chunks", "through_the_engine", "moving_gradients", "skipping")
+    ),
+    *(f"loops {way}" for way in ("group_by_group", "times_a_power_of_two", "on_threads")),
+    *("loops layer_by_layer", "meshes tensor", "meshes share"),
     *("with_lightning", "with_transformers", "with_torchtnt"),
     *(f"with_jax {way}" for way in ("donating", "unnamed", "eager")),
 ]
@@ -31,7 +37,7 @@ def start(words, directory):
 def words_for(way, torch_python):
     name, *arguments = way.split()
     launcher = [sys.executable if name == "with_jax" else torch_python]
-    if name == "ranks":
+    if name in ("ranks", "meshes"):
         launcher = torchrun(torch_python, 2)
     if name == "accelerated":
         launcher += ["-m", "accelerate.commands.launch", "--cpu"]
@@ -66,6 +72,8 @@ def test_a_script_is_recorded_exactly_and_trains_as_it_would(tmp_path, way, torc
     if "lr" in truth:
         assert rows[-1]["lr"] == truth["lr"]
         assert {"forward", "backward", "optimizer", "data"} < report["step_parts_s"].keys()
+    if way.startswith("with_") and "jax" not in way:
+        assert {"forward", "backward", "optimizer"} < report["step_parts_s"].keys()
     trace = json.loads(command("export", run, "--format", "trace"))["traceEvents"]
     for pause in {"eval", "checkpoint"} & truth.keys():
         assert sum(event["name"] == pause for event in trace) == truth[pause]

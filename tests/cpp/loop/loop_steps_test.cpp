@@ -1,0 +1,157 @@
+// Steps, evaluations and skipped batches, from recorded sequences of facts.
+#include <gtest/gtest.h>
+
+#include "loop/replay.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr Forward evaluating{.model = 1, .with_gradients = false, .in_training_mode = false};
+
+TEST(LoopSteps, AGansStepHasBothUpdatesAndALossForEach) {
+  Replay loop({1, 2});
+  for (int step = 0; step < 3; ++step) {
+    loop.fetch(8);
+    loop.passes(1);
+    loop.forward({.model = 2});
+    loop.forward();
+    loop.backward({.loss = Value(2), .call_site = 2});
+    loop.update(1);
+    loop.forward();
+    loop.backward({.loss = Value(7), .call_site = 3});
+    loop.update(2);
+  }
+  EXPECT_EQ(loop.column("loss_1"), Numbers(3, 3));
+  EXPECT_EQ(loop.column("loss_2"), Numbers(3, 7));
+  EXPECT_EQ(loop.column("samples"), Numbers(3, 8));
+}
+
+TEST(LoopSteps, AnOptimizerThatNeverUpdatesDelaysOnlyTheFirstStep) {
+  Replay loop({1, 2});
+  loop.plain_steps(1, 5);
+  loop.script_logs("accuracy", 0.5);
+  loop.plain_steps(2, 6);
+  EXPECT_EQ(loop.column("loss"), (Numbers{5, 6, 6}));
+  EXPECT_EQ(std::get<1>(loop.logged.at(0)), 1);
+}
+
+TEST(LoopSteps, AnOptimizerInsideAnotherIsNotWaitedFor) {
+  Replay loop({1, 2, 3});
+  loop.passes(5);
+  loop.tracker.begin_update({.optimizer = 3});
+  loop.update(1);
+  loop.update(2);
+  loop.tracker.end_update();
+  EXPECT_EQ(loop.column("loss"), Numbers{5});
+  EXPECT_EQ(loop.times_begun("optimizer"), 1);
+}
+
+TEST(LoopSteps, UpdatesWhoseGradientsAreUnseenAreStillSteps) {
+  Replay loop;
+  for (int step = 0; step < 3; ++step) {
+    loop.update(1, 1);
+    loop.update(1, 2);
+  }
+  loop.tracker.finish();
+  EXPECT_EQ(loop.rows.size(), 3);
+}
+
+TEST(LoopSteps, AClosuresFirstPassGivesTheLoss) {
+  Replay loop;
+  loop.tracker.begin_update({.optimizer = 1});
+  for (const double loss : {4, 3, 2}) loop.passes(loss);
+  loop.tracker.end_update();
+  EXPECT_EQ(loop.column("loss"), Numbers{4});
+  EXPECT_EQ(loop.column("samples"), Numbers{8});
+}
+
+TEST(LoopSteps, AnEvaluationLastsUntilTheModelTrainsOrIsSaved) {
+  Replay loop;
+  for (int epoch = 0; epoch < 2; ++epoch) {
+    loop.plain_steps(5);
+    EXPECT_FALSE(loop.open.contains("eval"));
+    for (int i = 0; i < 3; ++i) loop.forward(evaluating);
+    EXPECT_TRUE(loop.open.contains("eval"));
+  }
+  loop.tracker.begin("checkpoint");
+  loop.tracker.end("checkpoint");
+  EXPECT_TRUE(loop.open.empty());
+  EXPECT_EQ(loop.times_begun("eval"), 2);
+}
+
+TEST(LoopSteps, ATeacherInEveryStepIsNoEvaluation) {
+  Replay loop;
+  for (int step = 0; step < 10; ++step) {
+    loop.forward(
+        {.model = 2, .is_trainable = false, .with_gradients = false, .in_training_mode = false});
+    loop.plain_steps(1);
+  }
+  EXPECT_EQ(loop.times_begun("eval"), 0);
+}
+
+TEST(LoopSteps, ASkippedBatchIsInNoOtherFigure) {
+  Replay loop;
+  for (int batch = 1; batch <= 7; ++batch) {
+    loop.fetch(batch);
+    if (batch == 5 || batch == 6) {
+      loop.forward();
+      continue;
+    }
+    loop.passes(1, batch);
+    loop.update();
+  }
+  EXPECT_EQ(loop.column("samples"), (Numbers{1, 2, 3, 4, 7}));
+  EXPECT_EQ(loop.logged.back(), std::tuple("skipped_batches", 4, 2));
+}
+
+TEST(LoopSteps, CallsFromAnotherPlaceAndLongerSequencesAreNoSkips) {
+  Replay loop;
+  loop.plain_steps(5);
+  for (int i = 0; i < 3; ++i) loop.forward({.model = 1, .call_site = 2});
+  for (const int length : {8, 8, 8, 8, 16}) {
+    for (int i = 1; i < length; ++i) loop.forward({.model = 1, .call_site = 3});
+    loop.backward({.loss = Value(1)});
+    loop.update();
+  }
+  EXPECT_TRUE(loop.logged.empty());
+}
+
+TEST(LoopSteps, LayersThatTheScriptCallsItselfAreOnePhase) {
+  Replay loop;
+  for (Identity layer = 1; layer <= 100; ++layer) loop.forward({.model = layer});
+  loop.backward({.loss = Value(1)});
+  EXPECT_EQ(loop.times_begun("forward"), 5);
+  EXPECT_TRUE(loop.open.empty());
+}
+
+TEST(LoopSteps, OnlyANewModelWithANewOptimizerBeginsAnotherTraining) {
+  const auto begins = [](int steps, Identity model, bool has_new_optimizer) {
+    Replay loop;
+    loop.plain_steps(steps);
+    if (has_new_optimizer) loop.tracker.optimizers().add_optimizer(2);
+    loop.forward({.model = model});
+    return loop.tracker.begins_other_training();
+  };
+  EXPECT_TRUE(begins(30, 2, true));
+  EXPECT_FALSE(begins(30, 1, true));
+  EXPECT_FALSE(begins(30, 2, false));
+  EXPECT_FALSE(begins(5, 2, true));
+}
+
+TEST(LoopSteps, ATrainerGivesTheStepAndTheLossAndTheHooksTheRest) {
+  Replay loop;
+  loop.tracker.asked = {.steps = true, .loss = true};
+  for (const std::int64_t step : {11, 12}) {
+    loop.passes(100);
+    loop.passes(100);
+    loop.update();
+    loop.tracker.step({.loss = 2.0, .step = step}, {});
+  }
+  EXPECT_EQ(loop.column("loss"), Numbers(2, 2));
+  EXPECT_EQ(loop.column("samples"), Numbers(2, 16));
+  EXPECT_EQ(loop.column("lr"), Numbers(2, 0.1));
+  EXPECT_EQ(loop.times_begun("backward"), 4);
+}
+
+}  // namespace
+}  // namespace stepwatch::detail
