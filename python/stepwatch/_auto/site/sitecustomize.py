@@ -1,6 +1,7 @@
 """`stepwatch run` puts this first on PYTHONPATH, so each Python that its command starts runs it.
 
-It imports nothing of stepwatch until the program imports a framework.
+It imports nothing of stepwatch until the program imports a framework. Python 3.6 must be able to
+parse it.
 """
 
 import contextlib
@@ -31,6 +32,18 @@ _HOOKS = {
 }
 
 
+def _check_python(package: str) -> None:
+    """The extension is built for one version of Python, which is in its file's name."""
+    names = [name for name in os.listdir(package) if name.startswith("_core.cpython-3")]
+    built = ["3." + name.split("-")[1][1:].rstrip("dt") for name in names]
+    own = f"3.{sys.version_info[1]}"
+    if built and own not in built:
+        raise ImportError(
+            f"this is Python {own}, and stepwatch was built for Python {built[0]}; install "
+            "stepwatch for this Python, and start the command with its `python -m stepwatch run`"
+        )
+
+
 def _import_stepwatch() -> None:
     """The copy that this file is part of, which this Python need not have installed."""
     if "stepwatch" in sys.modules:
@@ -39,6 +52,7 @@ def _import_stepwatch() -> None:
     spec: Any = importlib.util.spec_from_file_location("stepwatch", f"{package}/__init__.py")
     module = sys.modules["stepwatch"] = importlib.util.module_from_spec(spec)
     try:
+        _check_python(package)
         spec.loader.exec_module(module)
     except BaseException:
         del sys.modules["stepwatch"]
@@ -55,8 +69,8 @@ def _hook(module: Any) -> None:
         _import_stepwatch()
         getattr(importlib.import_module(f"stepwatch._auto.{name}"), function)(module)
     except Exception as error:
-        if signals := sys.modules.get("stepwatch._signals"):
-            signals.pass_on_if_the_scripts(error)
+        if "stepwatch._signals" in sys.modules:
+            sys.modules["stepwatch._signals"].pass_on_if_the_scripts(error)
         with contextlib.suppress(Exception):
             sys.stderr.write(f"stepwatch: {module.__name__} is not recorded, after {error!r}\n")
 
