@@ -1,6 +1,6 @@
 """Under `stepwatch run`, resumes and several trainings keep the run's history.
 
-The scripts here report their saves and loads themselves, as the hooks do, and need no framework.
+Most scripts here report their saves and loads themselves, as the hooks do, and need no framework.
 """
 
 import json
@@ -11,6 +11,7 @@ import textwrap
 
 import pytest
 from helpers.command_line import PROGRAM
+from helpers.launch import LOOPBACK, torchrun
 
 import stepwatch
 
@@ -318,3 +319,39 @@ def test_the_ledger_holds_no_secret(job):
     [ledger] = (job.folder / "run/journal").glob("*.saves")
     assert "hunter22" not in ledger.read_text()
     assert json.loads(ledger.read_text().split(maxsplit=7)[7]) == "s3://bucket/model"
+
+
+RESTARTED = """\
+import os, torch
+restart = os.environ["TORCHELASTIC_RESTART_COUNT"]
+torch.distributed.init_process_group(
+    "gloo", f"file://{os.getcwd()}/store{restart}", rank=int(os.environ["RANK"]), world_size=2
+)
+model = torch.nn.Linear(4, 1)
+done = 0
+if os.path.exists("saved.pt"):
+    weights, done = torch.load("saved.pt")
+    model.load_state_dict(weights)
+parallel = torch.nn.parallel.DistributedDataParallel(model)
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+for step in range(done + 1, 61):
+    optimizer.zero_grad()
+    parallel(torch.ones(2, 4)).square().mean().backward()
+    optimizer.step()
+    if step == 30 and os.environ["RANK"] == "0":
+        torch.save((model.state_dict(), step), "saved.pt")
+    if step == 45 and restart == "0":
+        torch.distributed.barrier()
+        raise RuntimeError("a lost node")
+torch.distributed.destroy_process_group()
+"""
+
+
+def test_plain_sgd_goes_on_when_torchrun_restarts_its_workers(job, torch_python):
+    (job.folder / "train.py").write_text(RESTARTED)
+    command = [*torchrun(torch_python, 2, "--max-restarts=1"), "train.py"]
+    words = [PROGRAM, "run", "--dir", job.dir, "--", *command]
+    subprocess.run(words, cwd=job.folder, env=os.environ | LOOPBACK, check=True, timeout=240)
+    report = job.report()
+    assert (report["attempts"], report["steps"], report["totals"]["samples"]) == (2, 60, 240)
+    assert job.passes()

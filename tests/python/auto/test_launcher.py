@@ -1,5 +1,6 @@
 """The process around a command: its signals, its options, its directory, and its own faults."""
 
+import ast
 import inspect
 import json
 import os
@@ -281,3 +282,17 @@ def test_the_trials_of_a_sweep_under_srun_keep_their_own_directories(tmp_path):
         *directories_under_srun(tmp_path, 1, SLURM_TASK_PID=str(os.getpid())),
     ]
     assert len({*trials, "runs/fit-71.2"}) == 6
+
+
+def test_a_python_of_another_version_is_told_of_both_once(tmp_path):
+    package = tmp_path / "stepwatch"
+    shutil.copytree(Path(stepwatch.__file__).parent, package, ignore=shutil.ignore_patterns("*.so"))
+    (package / "_core.cpython-39-x86_64-linux-gnu.so").touch()
+    for framework in ("torch", "jax"):
+        (tmp_path / f"{framework}.py").touch()
+    words = [package / "bin/stepwatch", "run", sys.executable, "-c", "import torch, jax; print(1)"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr.count("is not recorded")) == (0, "1\n", 1)
+    own = f"3.{sys.version_info.minor}"
+    assert f"this is Python {own}, and stepwatch was built for Python 3.9;" in done.stderr
+    ast.parse((package / "_auto/site/sitecustomize.py").read_text(), feature_version=(3, 6))
