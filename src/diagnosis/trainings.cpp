@@ -51,8 +51,11 @@ Diagnosis join_trainings(const RunData& run, std::span<Diagnosis> diagnoses) {
     Diagnosis& own = diagnoses[i];
     const std::string name = fmt::format("Training {} of {}: ", i + 1, diagnoses.size());
     for (Finding& finding : own.findings) {
-      finding.verdict.insert(0, name);
-      finding.text.insert(0, name);
+      // A launch that failed before it trained is no part of any training.
+      if (finding.kind != "died" || !run.trainings[i].ends.front().never_opened) {
+        finding.verdict.insert(0, name);
+        finding.text.insert(0, name);
+      }
       all.findings.push_back(std::move(finding));
     }
     for (std::string& what : own.checked) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace stepwatch::detail {
 
@@ -22,5 +23,8 @@ struct Opening {
   /// The command failed before it opened a run, and the launcher wrote this attempt.
   bool never_opened = false;
 };
+
+/// Whether a script that has finished training can be in this phase. "" is outside any.
+inline bool may_follow_training(std::string_view phase) { return phase.empty() || phase == "eval"; }
 
 }  // namespace stepwatch::detail

@@ -20,7 +20,8 @@ void HangWatch::check(const Situation& now) {
     if (change->recovered) {
       warn_("rank " + std::to_string(now.rank) + " has recovered after " +
             human_duration(seconds(change->hang.idle_ns)));
-    } else if (outlasts_training_ && change->hang.phase.empty() && !change->hang.on_device) {
+    } else if (outlasts_training_ && may_follow_training(change->hang.phase) &&
+               !change->hang.on_device) {
       signals_seen_ = signals_counted();
       start_counting_signals();
       warn_(describe(now.rank, change->hang) + "; if training is over, that is no hang");

@@ -18,13 +18,22 @@ bool covers_half(const RecordedHang& freeze, const RecordedHang& hang) {
          hang.length_s / 2;
 }
 
+// The hooks see an evaluation end only when training goes on, so the last one lasts until the run
+// closes. True if the wait ran to that close, and the thread was in no framework's code.
+bool follows_last_evaluation(const RecordedHang& hang, const RankReader& reader) {
+  constexpr double longest_close_s = 1;
+  return hang.phase == "eval" && hang.step == reader.timeline().last_step() && hang.stacks &&
+         hang.stacks->front().activity != Activity::launching &&
+         reader.unix_s(reader.end_ns()) - hang.end_unix_s() < longest_close_s;
+}
+
 // Under `stepwatch run` a run stays open until its script ends, and the script may upload its model
 // first. Other ranks may wait for that in a collective.
 void drop_work_after_training(std::vector<RecordedHang>& hangs) {
   bool some_rank_works = false;
   for (const RecordedHang& hang : hangs) {
     if (!hang.follows_last_step) continue;
-    if (!hang.ended_by_itself || !hang.phase.empty() || hang.on_device) return;
+    if (!hang.ended_by_itself || !may_follow_training(hang.phase) || hang.on_device) return;
     const Activity activity = hang.stacks ? hang.stacks->front().activity : Activity::working;
     some_rank_works |= !waits_for_other_ranks(activity) && activity != Activity::waits_for_device;
   }
@@ -146,7 +155,8 @@ std::vector<RecordedHang> HangLog::hangs(const RankReader& reader) const {
   const bool ended_well = reader.closed() && reader.ending().error.empty();
   const std::int64_t last_step = reader.timeline().last_step();
   for (RecordedHang& hang : all) {
-    hang.follows_last_step = hang.step > last_step && last_step > reader.attempt().from_step;
+    hang.follows_last_step = last_step > reader.attempt().from_step &&
+                             (hang.step > last_step || follows_last_evaluation(hang, reader));
     hang.ended_by_itself =
         ended_well && reader.header().opening && signalled_unix_s_ < hang.begin_unix_s;
   }

@@ -295,6 +295,8 @@ WAIT_FOR_ALARM = """
         ("wait()", False),
         ("signal.signal(signal.SIGTERM, lambda *_: sys.exit()); wait()", False),
         ("wait(); run.phase('checkpoint').begin().end()", False),
+        ("phase = run.phase('eval').begin(); wait(); time.sleep(0.5)", False),
+        ("with run.phase('eval'): wait(); time.sleep(0.5)\n    run.step()", True),
         ("wait(); run.step()", True),
         ("wait(); sys.exit(1)", True),
         ("with run.phase('data'): wait()", True),
