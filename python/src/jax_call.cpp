@@ -80,9 +80,10 @@ class JaxLoop {
     if (plan.models.empty()) return before_other(plan, made);
     if (loop.run() == nullptr) return false;
     if (!sequence_.is_training(plan.models.front().identity, plan.updates)) {
-      loop.tell("gradient",
-                "a gradient that was first taken after training had begun, and that its function "
-                "does not apply, makes no steps; if it is training's, name the function with --step");
+      loop.tell(
+          "gradient",
+          "a gradient that was first taken after training had begun, and that its function "
+          "does not apply, makes no steps; if it is training's, name the function with --step");
       return false;
     }
     if (!loop.claim()) return false;

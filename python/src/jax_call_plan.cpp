@@ -134,14 +134,16 @@ std::optional<double> JaxPlan::read_in_place(nb::handle array) {
 }
 
 Amount JaxPlan::read(NativeLoop& loop, std::string_view name, nb::handle array) {
-  ValueReader& reader = loop.run()->reader;
-  if (steps_ > 1) {
-    if (auto vector = reader.read_vector(name, array, steps_)) return std::move(*vector);
+  // Another thread may close the run whenever JAX lets go of the interpreter.
+  if (steps_ > 1 && loop.run() != nullptr) {
+    if (auto vector = loop.run()->reader.read_vector(name, array, steps_))
+      return std::move(*vector);
   }
-  ValueReader::Given given = reader.describe(name, array);
+  if (loop.run() == nullptr) return {};
+  ValueReader::Given given = loop.run()->reader.describe(name, array);
   if (given.kind != ValueReader::Kind::jax_array) return loop.read(name, array);
   if (const auto number = read_in_place(array)) return Value(*number);
-  reader.read({&given, 1}, name == "loss");
+  if (loop.run() != nullptr) loop.run()->reader.read({&given, 1}, name == "loss");
   return given.value;
 }
 
@@ -159,15 +161,16 @@ Amount JaxPlan::read_loss(Model& model, NativeLoop& loop, nb::handle results) {
   if (!model.added_to && model.factor == 1) return loss;
   if (!model.added_to) return Amount::sum({std::move(loss)}, 1 / model.factor);
   model.last_sum.set(array);
-  const double factor = model.factor != 0 ? model.factor : static_cast<double>(samples_.value_or(0));
+  const double factor =
+      model.factor != 0 ? model.factor : static_cast<double>(samples_.value_or(0));
   if (factor == 0) return {};
   return Amount::of({std::exchange(model.sum_before, {}), std::move(loss)},
                     [factor](auto sums) { return (sums[1] - sums[0]) / factor; });
 }
 
 detail::CallGradient JaxPlan::gradient_of(Model& model, NativeLoop& loop, nb::handle results) {
-  detail::CallGradient fact{model.identity, {}, model.divisor, amount_of(samples_),
-                            amount_of(tokens_)};
+  detail::CallGradient fact{
+      model.identity, {}, model.divisor, amount_of(samples_), amount_of(tokens_)};
   loop.attempt(the_loss, [&] { fact.loss = read_loss(model, loop, results); });
   return fact;
 }

@@ -8,8 +8,8 @@ namespace stepwatch::detail {
 /// A compiled function that trains nothing.
 struct OtherFunction {
   bool is_named_evaluation = false;
-  bool applies_model = false;      ///< It has a matrix product, a convolution or a lookup.
-  std::vector<Identity> reads{};   ///< The shapes of its arguments that are no result's.
+  bool applies_model = false;     ///< It has a matrix product, a convolution or a lookup.
+  std::vector<Identity> reads{};  ///< The shapes of its arguments that are no result's.
 
   // What the sequence has seen of it, in steps done.
   std::int64_t first_call = -1;

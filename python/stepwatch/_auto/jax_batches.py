@@ -38,7 +38,7 @@ def _agree(fields: Sequence[Field]) -> bool:
 
 
 def choose_batch(fields: Sequence[Field], is_named: bool) -> Field | None:
-    """None unless all have one length, apart from trees of mixed lengths, such as frozen weights."""
+    """None unless all have one length, apart from trees of mixed lengths, as weights are."""
     fields = [field for field in fields if _can_be_batch(field)]
     if not is_named and not _agree(fields):
         parts: dict[object, list[Field]] = {}

@@ -104,7 +104,9 @@ class Flow:
         weights = 0
         for weight in map(self._read, mark.weights):
             weights |= weight.versions or weight.sources
-        gradient = Gradient(mark, weights & ~GRADIENT, loss.sources, loss.divisor, size_of(variable))
+        gradient = Gradient(
+            mark, weights & ~GRADIENT, loss.sources, loss.divisor, size_of(variable)
+        )
         self.gradients.append(gradient)
         if loss.scaled and not loss.scaled[1] & weights:
             loss.scaled[0].terms = Terms({gradient: 1}, 1)
@@ -219,4 +221,6 @@ class Flow:
                 value.terms = added and jax_terms.total([before.terms, added.times(length, length)])
         in_order = not equation.params["reverse"]
         stacked = results[len(ends) :]
-        return after + [Value(x.sources, terms=per_turn(x.terms) if in_order else None) for x in stacked]
+        return after + [
+            Value(x.sources, terms=per_turn(x.terms) if in_order else None) for x in stacked
+        ]

@@ -17,7 +17,6 @@ from .recording import STEPS, guarded
 from .settings import setting
 
 
-
 class Static(NamedTuple):
     """The arguments that are no values of the traced program."""
 

@@ -46,7 +46,7 @@ def leaf_at(tree: Any, number: int) -> Leaf:
     getters, keys = [], []
     while (children := _children(tree))[0][0]:
         for place, ((key,), child) in enumerate(children):
-            size = tree_util.tree_structure(child).num_leaves
+            size = len(tree_util.tree_leaves(child))
             if number < size:
                 getters.append(_getter(tree, key, place, child))
                 keys.append(key)

@@ -26,7 +26,9 @@ def begin_training(program: Program, plan: Plan, call: Call, batch: Field | None
     if _has_begun or not program.models:
         return
     _has_begun = True
-    done = _calls_done(program, call) if plan.steps * (program.period or 1) >= program.steps else None
+    done = (
+        _calls_done(program, call) if plan.steps * (program.period or 1) >= program.steps else None
+    )
     is_global = not getattr(batch and batch.array, "is_fully_addressable", True)
     own_count = None if done is None else done // (program.period or 1)
     if own_count is None:

@@ -211,7 +211,12 @@ def _factor_of(terms: Terms, group: list[Gradient], is_running_sum: bool) -> flo
 def _is_running_sum(terms: Terms, arguments: list[int], variable: Any) -> bool:
     """In a type that is exact enough for the difference of two sums to be a loss."""
     is_exact = variable.aval.dtype in (np.float32, np.float64)
-    return is_exact and len(arguments) == 1 and ONE not in arguments and terms.factors[arguments[0]] == 1
+    return (
+        is_exact
+        and len(arguments) == 1
+        and ONE not in arguments
+        and terms.factors[arguments[0]] == 1
+    )
 
 
 def _read_counters(read: Program, flow: Flow, program: Any) -> None:

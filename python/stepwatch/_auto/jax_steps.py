@@ -149,6 +149,12 @@ def _after_pmap_trace(before: tuple[Any, ...], result: Any) -> None:
         _take(watched, Traced(result[0], static, devices, jax_marks.gradients_traced > gradients))
 
 
+@guarded("the loss")
+def _renamed(old: Any, result: Any) -> None:
+    if result is not None:
+        jax_marks.follow_renaming(old, result[0])
+
+
 def _take(watched: _Watched, traced: Traced) -> None:
     if _lowering.watched:
         _lowering.traced = traced
@@ -199,10 +205,11 @@ def hook_jax(module: Any) -> None:
         inner.source_info_util.register_exclusion(file)
     replace(inner.pjit, "_infer_params", _before_trace, _after_jit_trace)
     if hasattr(inner.interpreters.pxla, "stage_parallel_callable"):
-        replace(inner.interpreters.pxla, "stage_parallel_callable", _before_trace, _after_pmap_trace)
+        replace(
+            inner.interpreters.pxla, "stage_parallel_callable", _before_trace, _after_pmap_trace
+        )
     if hasattr(inner.interpreters.partial_eval, "_inline_literals"):
-        follow = guarded("the loss")(lambda old, new: new and jax_marks.follow_renaming(old, new[0]))
-        replace(inner.interpreters.partial_eval, "_inline_literals", lambda old, *_: old, follow)
+        replace(inner.interpreters.partial_eval, "_inline_literals", lambda old, *_: old, _renamed)
     _hook_stages()
     module.jit, module.pmap = _watching(module.jit), _watching(module.pmap, True)
     module.vjp = jax_gradients.watching_vjp(module.vjp)

@@ -64,7 +64,9 @@ def result_of(equation: Any, given: Sequence[Value]) -> Value:
             value.rows |= operand.rows
     if name in _COPIES and given:
         value.versions, terms = given[0].versions, given[0].terms
-        if terms and (not terms.losses or size_of(equation.invars[0]) == size_of(equation.outvars[0])):
+        if terms and (
+            not terms.losses or size_of(equation.invars[0]) == size_of(equation.outvars[0])
+        ):
             value.terms = terms
         return value
     if name in _ADJUSTMENTS or (name in ("mul", "div") and () in shapes):

@@ -74,7 +74,10 @@ def hook_keras(module: Any) -> None:
     backend = module.backend.backend() if hasattr(module, "src") else None
     if backend not in ("jax", "torch") or not module.__version__.startswith("3"):
         return
-    callbacks, trainer = module.callbacks.CallbackList, sys.modules[f"keras.src.backend.{backend}.trainer"]
+    callbacks, trainer = (
+        module.callbacks.CallbackList,
+        sys.modules[f"keras.src.backend.{backend}.trainer"],
+    )
     adapter.around(callbacks, "on_train_begin", _before_training)
     adapter.around(callbacks, "on_train_batch_begin", _before_batch)
     adapter.around(callbacks, "on_test_end", _after_evaluation, needs=["logs"])
@@ -85,5 +88,7 @@ def hook_keras(module: Any) -> None:
     follow_loads(adapter, sys.modules["keras.src.saving.saving_lib"], "load_model", "filepath")
     if backend == "jax":
         optimizer = sys.modules["keras.src.optimizers.base_optimizer"].BaseOptimizer
-        adapter.around(optimizer, "stateless_apply", _before_traced_update, needs=["optimizer_variables"])
+        adapter.around(
+            optimizer, "stateless_apply", _before_traced_update, needs=["optimizer_variables"]
+        )
         _time_fetches(trainer.JAXEpochIterator)

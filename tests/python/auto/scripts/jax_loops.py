@@ -234,7 +234,9 @@ def shard_mapped():
         return descend(weights, jax.lax.pmean(gradients, "d")), loss
 
     mesh = Mesh(jax.devices(), "d")
-    return loop(jax.jit(shard_map(train, mesh=mesh, in_specs=(P(), P("d")), out_specs=P()))), truth()
+    return loop(
+        jax.jit(shard_map(train, mesh=mesh, in_specs=(P(), P("d")), out_specs=P()))
+    ), truth()
 
 
 def frozen_weights():
@@ -330,7 +332,7 @@ def handled_as_usual():
 
     class Model:
         @functools.partial(jax.jit, static_argnums=0)
-        def train(own, weights, self):  # noqa: N805
+        def train(own, weights, self):
             """A step."""
             return step(weights, self)
 
