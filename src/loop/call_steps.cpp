@@ -47,6 +47,7 @@ CallGradient CallSteps::sum_of_open(Model& model) {
     tokens.push_back(each.tokens);
   }
   std::vector<const Backward*> terms;
+  terms.reserve(passes.size());
   for (const Backward& pass : passes) terms.push_back(&pass);
   return {.loss = model.accumulation.mean(terms, static_cast<int>(terms.size())),
           .samples = Amount::sum(std::move(samples)),
