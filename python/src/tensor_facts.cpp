@@ -70,10 +70,13 @@ bool describe_tensor(nb::handle object, nb::dlpack::dltensor& tensor) {
   return false;
 }
 
-TensorShape shape_from(std::span<const std::int64_t> lengths, bool holds_ids) {
-  return {static_cast<int>(lengths.size()), lengths.empty() ? 1 : lengths[0],
+TensorShape shape_from(std::span<const std::int64_t> lengths, bool is_plain, bool holds_ids) {
+  return {static_cast<int>(lengths.size()),
+          lengths.empty() ? 1 : lengths[0],
           lengths.size() < 2 ? 1 : lengths[1],
-          std::ranges::count(lengths, 1) == std::ssize(lengths), holds_ids};
+          std::ranges::count(lengths, 1) == std::ssize(lengths),
+          is_plain,
+          holds_ids};
 }
 
 std::optional<TensorFacts> ask_dlpack(nb::handle object) {
@@ -142,7 +145,7 @@ std::optional<TensorShape> shape_of(nb::handle object) {
       object.type().is(plain_type) && describe_tensor(object, tensor)) {
     const bool holds_ids =
         tensor.dtype.code == static_cast<std::uint8_t>(Code::Int) && tensor.dtype.bits >= 32;
-    return shape_from({tensor.shape, static_cast<std::size_t>(tensor.ndim)}, holds_ids);
+    return shape_from({tensor.shape, static_cast<std::size_t>(tensor.ndim)}, true, holds_ids);
   }
   if (object.attr("is_nested").is(Py_True)) return std::nullopt;
   std::vector<std::int64_t> lengths;
@@ -151,7 +154,8 @@ std::optional<TensorShape> shape_of(nb::handle object) {
     lengths.push_back(nb::cast<std::int64_t>(length));
   }
   const std::string type = nb::str(nb::object(object.attr("dtype"))).c_str();
-  return shape_from(lengths, type == "torch.int64" || type == "torch.int32");
+  return shape_from(lengths, object.type().is(plain_type),
+                    type == "torch.int64" || type == "torch.int32");
 }
 
 std::optional<Number> read_in_place(nb::handle tensor, const TensorFacts& facts) {

@@ -42,6 +42,7 @@ struct TensorShape {
   std::int64_t rows = 1;
   std::int64_t columns = 1;
   bool is_one_number = true;
+  bool is_plain = true;    ///< It is no subclass.
   bool holds_ids = false;  ///< Integers of a type that an embedding takes.
 };
 

@@ -59,8 +59,9 @@ detail::Scaling TorchLoop::scaling_of(const LossGraph& graph) {
                           .is_custom_function = graph.is_custom_function};
   bool is_last_division = true;
   for (const auto& [operand, divides, is_outermost] : graph.operations) {
-    const bool is_tensor = shape_of(operand).has_value();
-    const bool is_on_host = !is_tensor || facts_of(operand).place == TensorFacts::Place::cpu;
+    const auto shape = shape_of(operand);
+    const bool is_on_host =
+        !shape || (shape->is_plain && facts_of(operand).place == TensorFacts::Place::cpu);
     const bool is_wanted = divides && is_last_division && !rank_sums_.empty();
     const detail::Amount amount =
         is_on_host || is_wanted ? loop_.read("divisor", operand) : Value();
@@ -68,8 +69,7 @@ detail::Scaling TorchLoop::scaling_of(const LossGraph& graph) {
     if (number == 1) continue;
     if (number.value_or(0) != 0) scaling.divisors.push_back(divides ? *number : 1 / *number);
     if (!divides || !std::exchange(is_last_division, false) || !is_outermost) continue;
-    scaling.denominator = {is_tensor ? nb::cast<detail::Identity>(operand.attr("data_ptr")()) : 0,
-                           amount};
+    scaling.denominator = {shape ? address_of(operand) : 0, amount};
     denominators_.push_back(operand);
   }
   return scaling;

@@ -14,10 +14,6 @@ constexpr Py_ssize_t most_keys = 64;
 // A loop is told from a validation that calls the same helper by frames far up.
 constexpr int frames_of_forward = 64;
 
-detail::Identity address_of(nb::handle object) {
-  return reinterpret_cast<std::uintptr_t>(object.ptr());
-}
-
 bool is_in_training_mode(nb::handle module) {
   static const nb::handle training = interned("training");
   return nb::getattr(module, training, Py_True).is(Py_True);

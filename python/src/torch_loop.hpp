@@ -122,6 +122,9 @@ class TorchLoop {
   std::optional<Tape> tape_;
 };
 
+inline detail::Identity address_of(nb::handle object) {
+  return reinterpret_cast<std::uintptr_t>(object.ptr());
+}
 /// The object, or null if it has gone.
 nb::object target_of(nb::handle weak_reference);
 /// Tells apart the places in the code from which a call may come, by its innermost frames.

@@ -91,7 +91,7 @@ std::optional<double> AccumulatedLoss::factor(Terms terms, int count) {
   };
   const Scaling::Denominator& first = *denominators.front();
   // One tensor for all, such as the tokens of the whole step.
-  if (first.memory != 0 && all([&](auto* each) { return each->memory == first.memory; })) return 1;
+  if (first.tensor != 0 && all([&](auto* each) { return each->tensor == first.tensor; })) return 1;
   // A number that is always the same may be each micro-batch's size, or the step's.
   const std::optional<double> number = first.amount.number();
   if (!number || !all([&](auto* each) { return each->amount.number() == number; }))

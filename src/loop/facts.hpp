@@ -41,8 +41,8 @@ struct Forward {
 /// The last operations that made a loss.
 struct Scaling {
   struct Denominator {
-    Identity memory = 0;
-    Amount amount{};  ///< On a device, it is read only if there are sums over ranks.
+    Identity tensor = 0;  ///< 0 for a plain number.
+    Amount amount{};      ///< On a device, it is read only if there are sums over ranks.
   };
 
   /// The numbers on the host that it was divided by, last first. A product counts as a division.

@@ -329,11 +329,7 @@ void LoopTracker::take_batches(const Update& update) {
       !update.loss_scale.is_absent() && !taken.is_unscaled && !choices.loss_is_named;
   if (taken.is_unclear || asked.loss) taken.loss = {};
   if (asked.counts) taken.counts = {};
-  if (taken.is_unclear && !asked.loss) {
-    output_->tell("accumulation",
-                  "the loss is left out where it cannot be told how what is back-propagated was "
-                  "scaled or split; name the variable that holds the plain loss with --loss");
-  }
+  if (taken.is_unclear && !asked.loss) values_.note_unclear_loss();
   values_.add(update.optimizer, std::move(taken));
 }
 

@@ -76,12 +76,10 @@ void MicroBatches::backward(Backward fact, bool has_several_optimizers) {
     if (!is_same_batch) fact.counts = measure(std::move(fact.counts));
     // If the loader's sizes were used, they cover all the calls.
     const bool covers_all = sizes_.size() != sizes_before || has_whole_batch_;
-    latest_ = {lead_,
-               input_,
-               fact.call_site,
-               fetches_,
-               calls_ > 0 ? calls_ - 1 : 0,
-               covers_all ? BatchCounts() : fact.counts};
+    const std::size_t calls_left =
+        (empty() ? 0 : latest_.calls_left) + (calls_ > 0 ? calls_ - 1 : 0);
+    latest_ = {lead_,    input_,     fact.call_site,
+               fetches_, calls_left, covers_all ? BatchCounts() : fact.counts};
   }
   // Sharpness-aware training takes the same batch again.
   const bool repeats =

@@ -85,6 +85,7 @@ void StepValues::record(LoopOutput& output, Values told, std::span<const Extra> 
               .has_numbered_losses = !numbered_.empty(),
               .counts = {.samples = told.samples, .tokens = told.tokens}};
   }
+  if (has_unclear_loss_ && steps_ >= first_steps) tell_of_unclear_loss(output);
   update_.reset();
   losses_.clear();
   counts_ = {};
@@ -118,7 +119,16 @@ void StepValues::log(LoopOutput& output, std::span<const Extra> values, std::int
   if (const auto sentence = logged_.difference(sizes_)) output.tell("logged loss", *sentence);
 }
 
+void StepValues::tell_of_unclear_loss(LoopOutput& output) {
+  const bool uses_scripts = !has_had_loss_ && !logged_.name().empty();
+  if (!std::exchange(has_unclear_loss_, false) || uses_scripts) return;
+  output.tell("accumulation",
+              "the loss is left out where it cannot be told how what is back-propagated was "
+              "scaled or split; name the variable that holds the plain loss with --loss");
+}
+
 void StepValues::finish(LoopOutput& output) {
+  tell_of_unclear_loss(output);
   if (const auto sentence = logged_.difference(sizes_, true)) output.tell("logged loss", *sentence);
 }
 

@@ -12,6 +12,7 @@ class StepValues {
   /// A step has the rate and the counts of its first update, and each optimizer's loss.
   void add(const Update& update);
   void add(Identity optimizer, Accumulated accumulated);
+  void note_unclear_loss() { has_unclear_loss_ = true; }
   /// Ends the step. What a trainer has `told` of it wins.
   void record(LoopOutput& output, Values told, std::span<const Extra> told_extras,
               bool loss_is_named);
@@ -27,6 +28,8 @@ class StepValues {
   void set_ranks(int ranks) { sizes_.ranks = ranks; }
 
  private:
+  void tell_of_unclear_loss(LoopOutput& output);
+
   std::optional<Update> update_;
   BatchCounts counts_;
   std::vector<std::pair<Identity, Amount>> losses_;
@@ -36,6 +39,7 @@ class StepValues {
   std::int64_t steps_ = 0;
   Amount scripts_loss_;
   bool has_had_loss_ = false;
+  bool has_unclear_loss_ = false;
   LoggedLoss logged_;
   LoggedLoss::Sizes sizes_;
 };

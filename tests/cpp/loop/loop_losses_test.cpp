@@ -8,8 +8,8 @@
 namespace stepwatch::detail {
 namespace {
 
-Scaling divided_by(double number, Identity memory) {
-  return {.divisors = {number}, .denominator = {{memory, Value(number)}}};
+Scaling divided_by(double number, Identity tensor) {
+  return {.divisors = {number}, .denominator = {{tensor, Value(number)}}};
 }
 
 TEST(LoopLosses, UnderAccumulationItIsTheMeanMicroBatchs) {

@@ -6,49 +6,14 @@ import pty
 import signal
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 from helpers.command_line import PROGRAM
-from helpers.launch import LOOPBACK, mpirun, torchrun
+from helpers.hooked import TRAINING, run
+from helpers.launch import mpirun, torchrun
 
 import stepwatch
-
-TRAINING = """\
-import os, signal, sys, time, torch
-model = torch.nn.Linear(4, 1)
-optimizer = torch.optim.Adam(model.parameters())
-
-def train(steps=30, get_batch=lambda: torch.ones(2, 4)):
-    for _ in range(steps):
-        inputs = get_batch()
-        error = model(inputs).square().mean()
-        (3 * error).backward()
-        optimizer.step()
-    return error.item()
-"""
-
-
-def run(*words, status=0, **options):
-    done = subprocess.run(
-        [PROGRAM, "run", *words], capture_output=True, text=True, timeout=240, **options
-    )
-    assert done.returncode == status, done.stderr
-    return done
-
-
-@pytest.fixture
-def record(tmp_path, torch_python):
-    """Runs TRAINING and then the source, and returns the process and the run's report."""
-
-    def record_(source, *flags, launcher=(torch_python,), status=0):
-        (tmp_path / "train.py").write_text(TRAINING + textwrap.dedent(source))
-        words = ["--dir", "run", *flags, "--", *launcher, "train.py"]
-        done = run(*words, status=status, cwd=tmp_path, env=os.environ | LOOPBACK)
-        return done, stepwatch.report(tmp_path / "run") if (tmp_path / "run").exists() else None
-
-    return record_
 
 
 def test_a_command_that_cannot_start_gets_a_shells_status(tmp_path):
@@ -58,8 +23,6 @@ def test_a_command_that_cannot_start_gets_a_shells_status(tmp_path):
     )
     assert "Permission denied" in run("--", tmp_path, status=126).stderr
     assert "COMMAND is required" in run("--dir", "a", status=2).stderr
-    ranked = os.environ | {"RANK": "1", "WORLD_SIZE": "2"}
-    assert "the same --dir" in run("true", status=2, env=ranked).stderr
 
 
 def test_one_that_never_trains_keeps_its_words_streams_and_status(tmp_path):
@@ -192,130 +155,12 @@ def test_of_two_processes_that_train_apart_only_the_first_is_recorded(record):
     assert (report["attempts"], done.stderr.count("another already trains")) == (1, 1)
 
 
-def test_a_model_can_still_be_scripted_traced_exported_and_copied(record):
-    source = """
-        import copy, pickle, torch.fx
-
-        def convert():
-            inputs = torch.ones(2, 4)
-            for made in (
-                torch.jit.script(model), torch.jit.trace(model, inputs), copy.deepcopy(model),
-                torch.fx.symbolic_trace(model), torch.export.export(model, (inputs,)).module(),
-            ):
-                assert torch.equal(made(inputs), model(inputs))
-            assert b"stepwatch" not in pickle.dumps([model, torch.save])
-
-        for _ in range(2):
-            with torch.no_grad():
-                convert()
-            train()
-    """
-    done, report = record(source)
-    assert (report["steps"], report["totals"]["samples"]) == (60, 120), done.stderr
-
-
-def test_without_an_optimiser_each_backward_pass_is_a_step_with_its_batch(tmp_path, torch_python):
-    source = "import torch; model = torch.nn.Linear(4, 1)\n"
-    source += "for _ in range(9): model(torch.ones(2, 4)).sum().backward()"
-    run("--dir", tmp_path, torch_python, "-c", source)
-    assert stepwatch.report(tmp_path)["totals"] == {"samples": 18}
-
-
-@pytest.mark.parametrize(
-    ("rest", "warning"),
-    [
-        ("for _ in range(9): model(inputs).sum().backward()", "last 9 backward passes led to no"),
-        ("for x in torch.utils.data.DataLoader(inputs): model(x)", "batches were not back-prop"),
-    ],
-)
-def test_work_after_the_last_step_is_warned_of(record, rest, warning):
-    assert warning in record(f"train(); inputs = torch.ones(9, 4)\n{rest}")[0].stderr
-
-
-def test_a_scaler_that_skips_every_update_is_no_all_clear(record):
-    source = """
-        scaler = torch.amp.GradScaler("cpu")
-        model.weight.register_hook(lambda gradient: gradient * torch.nan)
-        for _ in range(40):
-            scaler.scale(model(torch.ones(2, 4)).square().mean()).backward()
-            scaler.step(optimizer)
-            scaler.update()
-    """
-    assert record(source)[1]["findings"][0]["kind"] == "nonfinite"
-
-
-def test_jax_leaves_out_a_running_sum_and_a_scans_length(tmp_path):
-    source = """if True:
-        import jax
-
-        @jax.jit
-        def steps(weight, total_loss, batches):
-            def step(weight, batch):
-                loss, gradient = jax.value_and_grad(lambda w: ((w - batch) ** 2).mean())(weight)
-                return weight - 0.1 * gradient, loss
-            weight, losses = jax.lax.scan(step, weight, batches)
-            return weight, total_loss + losses.sum()
-
-        weight, total_loss = jax.numpy.zeros(3), 0.0
-        for _ in range(9):
-            weight, total_loss = steps(weight, total_loss, jax.numpy.ones((5, 2, 3)))
-    """
-    done = run("--dir", tmp_path, sys.executable, "-c", source)
-    assert "the loss is left out; the batch is not counted" in done.stderr
-    assert stepwatch.report(tmp_path)["steps"] == 9
-
-
-def test_names_override_the_loss_and_the_batch(record):
-    done, report = record(
-        "print(train())", "--loss", "error", "--batch=none", "--step", "optimizer"
-    )
-    assert report["curves"]["loss"]["last"] == pytest.approx(float(done.stdout))
-    assert "samples" not in report.get("totals", {})
-
-
-def test_a_hook_that_fails_warns_once_and_the_others_go_on(record):
-    done, report = record("train()", "--loss", "missing")
-    assert done.stderr.count("goes on without the loss, after NameError") == 1
-    assert (report["steps"], "loss" in report["curves"]) == (30, False)
-
-
 def test_a_directory_that_cannot_be_written_costs_only_the_recording(tmp_path, torch_python):
     (tmp_path / "file").touch()
     done = run(
         "--dir", tmp_path / "file/run", torch_python, "-c", TRAINING + "train(); print('done')"
     )
     assert (done.stdout, done.stderr.count("recording ends")) == ("done\n", 1)
-
-
-def test_a_slow_plain_function_is_a_wait_for_data(record):
-    source = """
-        def get_batch():
-            time.sleep(0.05)
-            return torch.ones(2, 4)
-
-        train(60, get_batch)
-    """
-    _, report = record(source)
-    [stall] = [found for found in report["findings"] if found["kind"] == "input_bound"]
-    assert stall["where"][0]["function"] == "get_batch"
-
-
-def test_scalars_for_tensorboard_and_wandb_are_kept(record, tmp_path):
-    source = """
-        import wandb
-        from torch.utils.tensorboard import SummaryWriter
-        writer = SummaryWriter("board")
-        writer.add_scalar("early", 1)
-        train()
-        writer.add_scalar("loss", torch.tensor(2.0), 7)
-        writer.add_scalars("both", {"a": 3})
-        with wandb.init(mode="offline", dir=".", settings={"x_disable_stats": True}):
-            wandb.log({"val": {"accuracy": 4}, "text": "no number"})
-    """
-    record(source)
-    curves = stepwatch.load(tmp_path / "run")
-    keys = ("early", "value/loss", "both/a", "val/accuracy")
-    assert [curves[key] for key in keys] == [([0], [1]), ([30], [2]), ([30], [3]), ([30], [4])]
 
 
 def test_a_resumed_script_goes_on_from_its_optimisers_step(record):
