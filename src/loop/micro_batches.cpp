@@ -92,9 +92,12 @@ void MicroBatches::backward(Backward fact, bool has_several_optimizers) {
 bool MicroBatches::begins_micro_batch(const Backward& fact, bool has_several_optimizers) const {
   if (latest_.fetches != fetches_) return true;
   const bool is_same_line = fact.call_site == latest_.call_site || latest_.call_site == 0;
+  if (calls_ == 0 && latest_.calls_left > 0) {
+    // A pipeline makes its last backward passes from another line.
+    return is_same_line || count_ > 1 || (!fact.is_scalar && !passes_.back().fact.is_scalar);
+  }
   // Without a call of the first model, it is a term or a chunk of the same loss.
-  if (latest_.lead != 0 && lead_ != latest_.lead)
-    return calls_ == 0 && is_same_line && latest_.calls_left > 0;
+  if (latest_.lead != 0 && lead_ != latest_.lead) return false;
   // A GAN's real and fake halves are one loss.
   return is_same_line || (calls_ > 0 && !(has_several_optimizers && count_ == 1));
 }
