@@ -37,6 +37,10 @@ def step(batch):
     torch.nn.functional.cross_entropy(model(batch["inputs"]), batch["labels"]).backward()
     optimizer.step()
 """
+SECOND_THREAD = """
+import threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+"""
 JAX = """
 import statistics, time, jax
 state = [jax.numpy.ones(4) for _ in range({leaves})]
@@ -83,11 +87,20 @@ def costs_us(source: str, launchers: list[str]) -> dict[str, float]:
 
 def main() -> int:
     targets = Targets()
-    costs = costs_us(TORCH, ["stepwatch", "trainmeter"])
-    print(f"trainmeter adds {costs['trainmeter']:.1f} us")
-    targets.at_most("torch: us added to a step", costs["stepwatch"], 50)
-    targets.at_most("torch: that over trainmeter's", costs["stepwatch"] / costs["trainmeter"], 0.5)
-    targets.at_most("JAX: us added to a step", costs_us(JAX, ["stepwatch"])["stepwatch"], 50)
+    small = TORCH.format(layers=0, metadata=0)
+    for name, source in (
+        ("torch", small),
+        # The C library takes no locks until a process has a second thread, as any GPU job has.
+        ("torch, with a second thread", SECOND_THREAD + small),
+        ("torch, 100 modules", SECOND_THREAD + TORCH.format(layers=100, metadata=0)),
+        ("torch, 1,000 dicts in a batch", SECOND_THREAD + TORCH.format(layers=0, metadata=1000)),
+    ):
+        costs = costs_us(source, ["stepwatch", "trainmeter"])
+        print(f"trainmeter adds {costs['trainmeter']:.1f} us")
+        targets.at_most(f"{name}: us added to a step", costs["stepwatch"], costs["trainmeter"] / 2)
+    for leaves in (1, 1000):
+        cost = costs_us(JAX.format(leaves=leaves), ["stepwatch"])["stepwatch"]
+        targets.at_most(f"JAX, {leaves} leaves: us added to a step", cost, 10)
     return targets.exit_status
 
 

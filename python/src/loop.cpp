@@ -25,13 +25,6 @@ void use_in_step(NativeLoop& loop, std::string_view /*phase*/, const Arguments& 
   loop.tracker.step(given.values(), given.extras());
 }
 
-void use_in_gradient(NativeLoop& loop, std::string_view /*phase*/, const Arguments& given) {
-  const Values& values = given.values();
-  loop.tracker.take_gradient(
-      {.loss = values.loss,
-       .counts = {values.samples, values.tokens, values.padded_tokens, values.loss_tokens, true}});
-}
-
 template <Use use, Py_ssize_t positional_wanted = 0>
 PyObject* tell_values(PyObject* self, PyObject* const* objects, Py_ssize_t positional,
                       PyObject* names) {
@@ -47,13 +40,6 @@ PyObject* tell_values(PyObject* self, PyObject* const* objects, Py_ssize_t posit
     use(loop, positional_wanted > 0 ? text_of(objects[0]) : "", given);
     Py_RETURN_NONE;
   });
-}
-
-void tell_update(NativeLoop& loop, detail::Identity optimizer, nb::handle rate, nb::handle wait) {
-  if (loop.run() == nullptr || !loop.claim()) return;
-  loop.tracker.take_update({.optimizer = optimizer,
-                            .learning_rate = loop.read("lr", rate),
-                            .wait = loop.read("", wait)});
 }
 
 void log_scalars(NativeLoop& loop, nb::handle values) {
@@ -177,7 +163,6 @@ void bind_loop(nb::module_& module) {
   static std::array methods = {fast_method("add", tell_values<use_in_add>, nullptr),
                                fast_method("add_to", tell_values<use_in_add, 1>, nullptr),
                                fast_method("step", tell_values<use_in_step>, nullptr),
-                               fast_method("gradient", tell_values<use_in_gradient>, nullptr),
                                PyMethodDef{}};
   static std::array slots = {
       PyType_Slot{Py_tp_methods, methods.data()},
@@ -204,7 +189,6 @@ void bind_loop(nb::module_& module) {
           .def("switch_to", on_phase<&LoopTracker::switch_to>)
           .def("switched_phase",
                [](const NativeLoop& self) { return self.tracker.switched_phase(); })
-          .def("update", tell_update, "optimizer"_a, "lr"_a = nb::none(), "wait"_a = nb::none())
           .def("log", log_scalars);
   leave_methods_uncompiled(type);
 }

@@ -1,14 +1,11 @@
 #include "loop/call_steps.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 namespace stepwatch::detail {
 namespace {
 
-constexpr std::array model_loss_names = {"loss_1", "loss_2", "loss_3", "loss_4",
-                                         "loss_5", "loss_6", "loss_7", "loss_8"};
 // Beyond so many, gradients are for something other than an update.
 constexpr std::size_t most_open_gradients = 4096;
 
@@ -91,8 +88,8 @@ void CallSteps::end_step() {
     if (applied->loss.is_absent()) continue;
     if (!is_numbered) {
       values.loss = applied->loss.value();
-    } else if (number < model_loss_names.size()) {
-      extras_.push_back({model_loss_names[number], applied->loss.value()});
+    } else if (number < numbered_losses.size()) {
+      extras_.push_back({numbered_losses[number], applied->loss.value()});
     }
   }
   done_ += std::exchange(update_, {}).steps;

@@ -78,7 +78,6 @@ struct Update {
   Identity group = 0;  ///< Its first parameter group at this call.
   Amount learning_rate{};
   Amount loss_scale{};
-  Amount wait{};  ///< Work that ends with the update.
 };
 
 }  // namespace stepwatch::detail

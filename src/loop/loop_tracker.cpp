@@ -260,11 +260,7 @@ void LoopTracker::abandon_update() {
 void LoopTracker::end_update() {
   if (update_depth_ == 0 || --update_depth_ > 0) return;
   end_part("optimizer");
-  if (!choices.step_is_backward) count_update();
-}
-
-void LoopTracker::count_update() {
-  if (output_ == nullptr) return;
+  if (output_ == nullptr || choices.step_is_backward) return;
   release_step();
   if (std::exchange(has_probes_, false) && batches_.empty()) trains_by_probes_ = true;
   if (batches_.empty()) {
@@ -295,20 +291,6 @@ void LoopTracker::end_or_hold_step() {
 
 void LoopTracker::release_step() {
   if (is_step_held_) end_step();
-}
-
-void LoopTracker::take_gradient(Backward fact) {
-  set_evaluating(false);
-  note_work();
-  fact.scaling.emplace();
-  batches_.backward(std::move(fact), false);
-  ++passes_;
-}
-
-void LoopTracker::take_update(const Update& fact) {
-  ends_.know_optimizer(fact.optimizer);
-  update_ = fact;
-  count_update();
 }
 
 void LoopTracker::change_thread() {

@@ -62,9 +62,6 @@ class LoopTracker {
   void abandon_update();
   /// An update that was compiled, or made inside the backward pass, is over.
   void end_unseen_update(Update fact);
-  /// A micro-batch's gradient, and an update, that a compiled function has made.
-  void take_gradient(Backward fact);
-  void take_update(const Update& fact);
   /// Facts now come from another thread.
   void change_thread();
   /// While it is set, facts have no time of their own: they are a replayed graph's.
@@ -114,7 +111,6 @@ class LoopTracker {
   void end_part(std::string_view phase);
   void end_joined_forward();
   void note_skip();
-  void count_update();
   void take_batches(const Update& update);
   void end_or_hold_step();
   void release_step();

@@ -4,8 +4,6 @@
 
 namespace stepwatch::detail {
 
-void StepEnds::know_optimizer(Identity optimizer) { insert(optimizers_, optimizer); }
-
 void StepEnds::remove_optimizer(Identity optimizer) {
   const auto found = std::ranges::find(optimizers_, optimizer);
   if (found == optimizers_.end()) return;

@@ -18,8 +18,6 @@ class StepEnds {
 
   /// Optimizers of the same weights share an identity, so one may be added several times.
   void add_optimizer(Identity optimizer) { optimizers_.push_back(optimizer); }
-  /// For one that is first seen at its update.
-  void know_optimizer(Identity optimizer);
   void remove_optimizer(Identity optimizer);
   /// Only this optimizer's update ends a step.
   void choose(Identity optimizer);

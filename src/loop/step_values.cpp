@@ -1,6 +1,5 @@
 #include "loop/step_values.hpp"
 
-#include <array>
 #include <utility>
 
 #include "loop/identities.hpp"
@@ -8,9 +7,6 @@
 namespace stepwatch::detail {
 namespace {
 
-// Further optimizers share the last.
-constexpr std::array loss_names = {"loss_1", "loss_2", "loss_3", "loss_4",
-                                   "loss_5", "loss_6", "loss_7", "loss_8"};
 // The introduction is made from one of the first steps.
 constexpr std::int64_t first_steps = 3;
 
@@ -29,7 +25,6 @@ std::string_view name_for_log(std::string_view name) {
 
 void StepValues::add(const Update& update) {
   if (!update_) update_ = update;
-  update_->wait = update.wait;
 }
 
 void StepValues::add(Identity optimizer, Accumulated accumulated) {
@@ -52,16 +47,15 @@ void StepValues::record(LoopOutput& output, Values told, std::span<const Extra> 
   if (update_) {
     add_extra("lr", update_->learning_rate);
     add_extra("loss_scale", update_->loss_scale);
-    fill(told.wait, update_->wait);
     has_early_value = update_->learning_rate.is_pending() || update_->loss_scale.is_pending();
   }
   const bool is_numbered = !loss_is_named && (losses_.size() > 1 || !numbered_.empty());
   for (const auto& [optimizer, loss] : losses_) {
     has_early_value |= loss.is_pending();
     if (!is_numbered || loss.is_absent()) continue;
-    if (numbered_.size() < loss_names.size()) insert(numbered_, optimizer);
+    if (numbered_.size() < numbered_losses.size()) insert(numbered_, optimizer);
     const std::size_t number = std::ranges::find(numbered_, optimizer) - numbered_.begin();
-    add_extra(loss_names[std::min(number, loss_names.size() - 1)], loss);
+    if (number < numbered_losses.size()) add_extra(numbered_losses[number], loss);
   }
   if (!is_numbered && !losses_.empty() && Amount(told.loss_sum).is_absent())
     fill(told.loss, losses_.back().second);

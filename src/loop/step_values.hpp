@@ -1,11 +1,17 @@
 // The values of the step in progress, gathered from its updates.
 #pragma once
 
+#include <array>
+
 #include "loop/logged_loss.hpp"
 #include "loop/loop_output.hpp"
 #include "loop/micro_batches.hpp"
 
 namespace stepwatch::detail {
+
+/// For a step that has a loss for each optimizer or model.
+inline constexpr std::array numbered_losses = {"loss_1", "loss_2", "loss_3", "loss_4",
+                                               "loss_5", "loss_6", "loss_7", "loss_8"};
 
 class StepValues {
  public:
