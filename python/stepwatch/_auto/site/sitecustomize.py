@@ -28,6 +28,22 @@ _HOOKS = {
     "pytorch_lightning.trainer.trainer": "trainers.hook_lightning",
     "transformers.trainer": "trainers.hook_transformers",
     "torchtnt.framework._callback_handler": "trainers.hook_torchtnt",
+    "torchtitan.trainer": "adapters.torchtitan.hook",
+    "deepspeed": "adapters.deepspeed.hook",
+    "megatron.training.training": "adapters.megatron.hook_training",
+    "megatron.core.pipeline_parallel.schedules": "adapters.megatron.hook_schedules",
+    "lingua.checkpoint": "adapters.lingua.hook_checkpoint",
+    "lingua.metrics": "adapters.lingua.hook_metrics",
+    "lingua.data": "adapters.lingua.hook_data",
+    **{
+        f"apps.{app}.eval": "adapters.lingua.hook_evaluation"
+        for app in ("main", "aunet", "fastRNN", "mamba", "mtp")
+    },
+    "bytelatent.checkpoint": "adapters.lingua.hook_checkpoint",
+    "bytelatent.metrics": "adapters.lingua.hook_metrics",
+    "bytelatent.data.iterators.packing_iterator": "adapters.lingua.hook_iterator",
+    "bytelatent.data.iterators.multiprocess_iterator": "adapters.lingua.hook_iterator",
+    "bytelatent.eval": "adapters.lingua.hook_evaluation",
 }
 
 
@@ -48,7 +64,7 @@ def _import_stepwatch() -> None:
 
 
 def _hook(module: Any) -> None:
-    name, _, function = _HOOKS.pop(module.__name__, "").partition(".")
+    name, _, function = _HOOKS.pop(module.__name__, "").rpartition(".")
     if not name:
         return
     try:
