@@ -83,8 +83,9 @@ def _training_of(engine: Any) -> _Training | None:
 
 
 def _on_loss(
-    engine: Any, loss: Any, retain_graph: bool = False, scale_wrt_gas: bool = True, **_: Any
+    engine: Any, loss: Any, retain_graph: bool = False, *, scale_wrt_gas: bool = True
 ) -> None:
+    """Any other argument raises, since it may change what the loss means."""
     if training := _training_of(engine):
         training.add_loss(loss, scale_wrt_gas)
 
@@ -146,7 +147,7 @@ def _trains(engine: Any) -> bool:
 @functools.cache
 def _hook_engines(module: Any) -> None:
     engine, pipeline = module.DeepSpeedEngine, module.PipelineEngine
-    _adapter.around(engine, "backward", _on_loss, needs=["loss", "scale_wrt_gas"])
+    _adapter.around(engine, "backward", _on_loss)
     if hasattr(engine, "scale"):
         _adapter.around(engine, "scale", _on_loss)
     _adapter.phase(engine, "backward", "backward")
@@ -165,7 +166,7 @@ def hook(module: Any) -> None:
     @guarded("DeepSpeed")
     def take_over(_begun: bool, result: tuple[Any, ...] | None) -> None:
         if result and _trains(result[0]):
-            _adapter.ask(steps=True, loss=True)
+            _adapter.ask(steps=True, loss=True, counts=True)
             _adapter.guarded(_hook_engines)(module)
             _adapter.guarded(_expect_training)(result[0])
 

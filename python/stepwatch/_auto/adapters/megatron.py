@@ -143,7 +143,7 @@ def hook_schedules(module: Any) -> None:
     @guarded("Megatron Core")
     def take_over(*_: Any, **__: Any) -> None:
         if not (_training or recording.is_held or recording.run):
-            _adapter.ask(loss=True, counts=True)
             hook_losses()
+            _adapter.ask(loss=True, counts=not _adapter.follows)
 
     replace(module, "forward_step", take_over)

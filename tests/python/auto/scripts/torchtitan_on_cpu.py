@@ -2,6 +2,7 @@
 
 import collections
 import importlib.machinery
+import os
 import sys
 import types
 from unittest import mock
@@ -46,6 +47,7 @@ fsdp.MixedPrecisionPolicy = without(fsdp.MixedPrecisionPolicy, "param_dtype_over
 fsdp.FSDPModule.set_gradient_divide_factor = lambda *_: None  # Gloo has no scaled sum.
 torch.distributed.barrier = without(torch.distributed.barrier, "device_ids")
 torch.distributed.set_timeout = lambda *_: None
+os.environ["TORCHDYNAMO_DISABLE"] = "1"
 torch.nn.attention.varlen.varlen_attn = attention
 torch._utils._get_available_device_type = lambda: "cpu"
 torch.cpu.get_device_name = lambda device: "cpu"

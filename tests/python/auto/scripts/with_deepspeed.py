@@ -18,9 +18,9 @@ config = {
     # The first updates overflow, and are skipped.
     "fp16": {"enabled": "fp16" in options, "initial_scale_power": 20, "hysteresis": 1},
 }
-if "changed" in options:  # A version whose `backward` has other parameters.
+if "changed" in options:  # A version whose `backward` has another parameter.
     backward = deepspeed.DeepSpeedEngine.backward
-    deepspeed.DeepSpeedEngine.backward = lambda engine, objective: backward(engine, objective)
+    deepspeed.DeepSpeedEngine.backward = lambda engine, loss, by: backward(engine, loss / by)
 torch.manual_seed(0)
 model = TinyLM()
 groups = [{"params": model.embedding.parameters()}, {"params": model.head.parameters(), "lr": 0.02}]
@@ -41,6 +41,8 @@ while engine.global_steps < steps:
             loss.backward()
         elif "own_division" in options:
             engine.backward(loss / ACCUMULATION, scale_wrt_gas=False)
+        elif "changed" in options:
+            engine.backward(loss * 4, by=4)
         else:
             engine.backward(loss)
         engine.step()

@@ -18,7 +18,7 @@ arguments = transformers.TrainingArguments(
     report_to=[],
     deepspeed=sizes | {"zero_optimization": {"stage": 2, "reduce_bucket_size": 10_000}},
 )
-examples = [{"input_ids": row, "labels": row} for row in batches(0)]
+examples = [{"input_ids": row, "labels": [-100, *row[1:]]} for row in batches(0).tolist()]
 shape = transformers.GPT2Config(vocab_size=16, n_positions=8, n_embd=8, n_layer=1, n_head=1)
 model = transformers.GPT2LMHeadModel(shape)
 trainer = transformers.Trainer(model, arguments, train_dataset=examples)
