@@ -38,6 +38,7 @@ class Front:
     def __init__(self) -> None:
         self.step_name, self.loss_name = setting("step"), setting("loss")
         self.batch_name = setting("batch")
+        self.wrappers: tuple[type, ...] = (nn.parallel.DistributedDataParallel,)
         self.compiled = Compiled()
         self.native = TorchLoop.make(recording.loop, self)
         self._counter = BatchCounter([])
@@ -69,7 +70,7 @@ class Front:
 
     def describe(self, module: nn.Module) -> Model:
         # A wrapper's own pass waits for other ranks, so the model is the module inside it.
-        if isinstance(module, nn.parallel.DistributedDataParallel):
+        if isinstance(module, self.wrappers):
             return Model()
         # Not `modules()`, which hashes each module and may be overridden.
         parts = _parts_of(module)
