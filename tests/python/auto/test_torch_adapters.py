@@ -68,7 +68,7 @@ def losses_of(truths):
 
 def check_counts(run, truths):
     report, truth = stepwatch.report(run), truths[0]
-    assert (report["state"], report["ranks"]) == ("finished", len(truths))
+    assert (report["state"], report["attempts"], report["ranks"]) == ("finished", 1, len(truths))
     assert report["steps"] == truth["steps"][-1]["step"]
     for name in ("samples", "tokens"):
         assert report["totals"].get(name) == truth.get(name), name

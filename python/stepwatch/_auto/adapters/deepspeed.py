@@ -12,6 +12,7 @@ from typing import Any
 from .. import history
 from ..adapter import Adapter
 from ..recording import guarded, recording, replace
+from ..torch_hooks import front
 
 _adapter = Adapter("deepspeed")
 _loop = recording.loop
@@ -158,10 +159,12 @@ def _hook_engines(module: Any) -> None:
     _adapter.around(engine, "load_checkpoint", lambda engine, /, *_, **__: engine, _end_load)
     _adapter.around(pipeline, "eval_batch", _is_for_loss, _on_evaluation, ["compute_loss"])
     _adapter.phase(pipeline, "eval_batch", "eval")
+    _adapter.phase(pipeline, "_next_batch", "data")
 
 
 def hook(module: Any) -> None:
     """Other libraries import DeepSpeed without using it, so the hooks wait for an engine."""
+    front.wrappers += (module.DeepSpeedEngine,)  # Its `eval()` sets only the inner model's mode.
 
     @guarded("DeepSpeed")
     def take_over(_begun: bool, result: tuple[Any, ...] | None) -> None:

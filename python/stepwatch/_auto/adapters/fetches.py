@@ -14,14 +14,15 @@ class Fetches:
     def __init__(
         self, adapter: Adapter, batches: Iterator[Any], on_batch: Callable[[Any], object] | None
     ) -> None:
-        self._adapter, self._batches = adapter, batches
+        self._batches = batches
+        self._begin = adapter.guarded(recording.loop.begin)
         self._on_batch = on_batch and adapter.guarded(on_batch)
 
     def __iter__(self) -> "Fetches":
         return self
 
     def __next__(self) -> Any:
-        self._adapter.guarded(recording.loop.begin)("data")
+        self._begin("data")
         try:
             batch = next(self._batches)
         finally:

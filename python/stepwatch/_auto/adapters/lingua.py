@@ -5,6 +5,7 @@ have hooks. The generic hooks see its steps and its loss, which are a plain loop
 """
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ _adapter = Adapter("lingua")
 _loop = recording.loop
 _state: Any = None  # The script's TrainState, once it is about to train.
 _split_step: int | None = None  # The steps done at a preemption that came in the middle of one.
+_process = 0  # BLT's producer may be a fork of this one, and uses the same iterators.
 _is_evaluating = False
 _has_own_evaluations = False
 
@@ -35,8 +37,8 @@ def _begin_load(
 
 def _end_load(begun: tuple[Any, Any], _result: None) -> None:
     """The script calls this once before it trains, whether or not there is a checkpoint."""
-    global _state, _split_step
-    _state, mesh = begun
+    global _state, _process, _split_step
+    (_state, mesh), _process = begun, os.getpid()
     _split_step = _state.step if _state.acc_step else None
     recording.end_training()
     size = mesh["tp"].size() if "tp" in mesh.mesh_dim_names else 1
@@ -57,7 +59,7 @@ def _ask() -> None:
 
 def _counted(count: Callable[[Any], dict[str, int]], batches: Iterator[Any]) -> Fetches:
     def on_batch(batch: Any) -> None:
-        if _state is None or _is_evaluating:
+        if _process != os.getpid() or _is_evaluating:
             return
         _ask()
         if recording.run is None:

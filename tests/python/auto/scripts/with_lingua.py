@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import multiprocessing
 import sys
 import types
 
@@ -37,6 +38,11 @@ metrics.MetricLogger("metrics.jsonl", args)
 truth, losses, counts = Truth(), [], torch.zeros(2, dtype=torch.int64)
 with contextlib.ExitStack() as stack:
     if is_blt:
+        producer = multiprocessing.get_context("fork").Process(
+            target=lambda: list(data.PackingIterator(7).create_iter())
+        )
+        producer.start()
+        producer.join()
         loader = data.PackingIterator(args.seed).create_iter()
     else:
         loader = stack.enter_context(data.build_dataloader_from_args(args))
