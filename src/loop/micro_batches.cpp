@@ -76,12 +76,10 @@ void MicroBatches::backward(Backward fact, bool has_several_optimizers) {
     if (!is_same_batch) fact.counts = measure(std::move(fact.counts));
     // If the loader's sizes were used, they cover all the calls.
     const bool covers_all = sizes_.size() != sizes_before || has_whole_batch_;
-    latest_ = {lead_,
-               input_,
-               fact.call_site,
-               fetches_,
-               calls_ > 0 ? calls_ - 1 : 0,
-               covers_all ? BatchCounts() : fact.counts};
+    const std::size_t calls_left =
+        (empty() ? 0 : latest_.calls_left) + (calls_ > 0 ? calls_ - 1 : 0);
+    latest_ = {lead_,    input_,     fact.call_site,
+               fetches_, calls_left, covers_all ? BatchCounts() : fact.counts};
   }
   // Sharpness-aware training takes the same batch again.
   const bool repeats =
@@ -94,9 +92,12 @@ void MicroBatches::backward(Backward fact, bool has_several_optimizers) {
 bool MicroBatches::begins_micro_batch(const Backward& fact, bool has_several_optimizers) const {
   if (latest_.fetches != fetches_) return true;
   const bool is_same_line = fact.call_site == latest_.call_site || latest_.call_site == 0;
+  if (calls_ == 0 && latest_.calls_left > 0) {
+    // A pipeline makes its last backward passes from another line.
+    return is_same_line || count_ > 1 || (!fact.is_scalar && !passes_.back().fact.is_scalar);
+  }
   // Without a call of the first model, it is a term or a chunk of the same loss.
-  if (latest_.lead != 0 && lead_ != latest_.lead)
-    return calls_ == 0 && is_same_line && latest_.calls_left > 0;
+  if (latest_.lead != 0 && lead_ != latest_.lead) return false;
   // A GAN's real and fake halves are one loss.
   return is_same_line || (calls_ > 0 && !(has_several_optimizers && count_ == 1));
 }
