@@ -92,6 +92,7 @@ def phases_of_rank_0(run):
         slow("deepspeed 2 6 fp16", 1),
         slow("deepspeed 3 6", 2),
         slow("deepspeed_pipeline", 2),
+        slow("deepspeed_in_accelerate", 1),
         slow("deepspeed_in_transformers", 1),
         slow("megatron lm 6 tensor", 2),
         slow("megatron lm 6 pipeline", 2),
@@ -142,6 +143,15 @@ def test_a_step_that_a_preemption_split_has_no_loss(tmp_path, train):
     wanted = losses_of(before) | losses_of(after)
     del wanted[3]
     assert curve(tmp_path / "run", "loss/global") == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.slow
+def test_of_two_deepspeed_engines_the_first_is_recorded_without_counts(tmp_path, train):
+    run = tmp_path / "run"
+    truths, errors = train("deepspeed 2 6 second_engine")
+    assert errors.count("several DeepSpeed engines train") == 1
+    assert curve(run, "loss/global") == pytest.approx(losses_of(truths), rel=1e-5)
+    assert not stepwatch.report(run).get("totals")
 
 
 @pytest.mark.slow

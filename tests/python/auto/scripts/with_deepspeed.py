@@ -30,6 +30,11 @@ engine, *_ = deepspeed.initialize(
     model=model, optimizer=optimizer, lr_scheduler=schedule, config=config
 )
 engine.load_checkpoint("checkpoints")
+if "second_engine" in options:
+    critic = TinyLM()
+    critic, *_ = deepspeed.initialize(
+        model=critic, optimizer=torch.optim.AdamW(critic.parameters()), config=config
+    )
 
 truth = Truth()
 loader = iter(torch.utils.data.DataLoader(batches(seed=engine.global_rank), batch_size=2))
@@ -47,6 +52,9 @@ while engine.global_steps < steps:
             engine.backward(loss)
         engine.step()
         losses.append(loss.item())
+        if "second_engine" in options:
+            critic.backward(critic(batches(seed=5)[:4]))
+            critic.step()
     truth.step(engine.global_steps, sum(losses) / ACCUMULATION, lr)
     if engine.global_steps % 3 == 0:
         engine.eval()
