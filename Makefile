@@ -58,7 +58,11 @@ test: build ## run the C++ and Python tests
 	exit $$status
 
 test-slow: build ## run the tests of real trainers that take too long for every change
-	$(pytest) -m slow
+	$(setup) adapters
+	@status=0; \
+	$(pytest) -m slow --ignore-glob '*_adapters.py' || status=1; \
+	PATH="$(abspath $(VENV))-adapters/bin:$$PATH" $(pytest) -m slow tests/python/auto/*_adapters.py || status=1; \
+	exit $$status
 
 # With DEPS, it uses PYTHON's own torch, and nothing is downloaded.
 ifeq ($(DEPS),)

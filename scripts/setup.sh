@@ -2,7 +2,7 @@
 # Installs whatever the named groups need and the machine lacks: Debian's packages where that is
 # permitted, and Python's into $VENV. Run it through make, which sets VENV, PYTHON and APT.
 #
-#   scripts/setup.sh build|compile-tests|extension|test|cuda|lint|fuzz...
+#   scripts/setup.sh build|compile-tests|extension|test|adapters|cuda|lint|fuzz...
 set -euo pipefail
 
 libraries=(libfmt-dev nlohmann-json3-dev libprotozero-dev libcli11-dev libjs-dygraphs)
@@ -30,15 +30,22 @@ debian_packages() {
   echo "Going on without some packages. To install them: sudo apt-get install ${missing[*]}"
 }
 
-python_packages() {
+make_environment() {
   if [[ ! -x $VENV/bin/pip ]]; then
     "$PYTHON" -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv
     echo "Making a virtual environment in $VENV"
     "$PYTHON" -m venv "$VENV"
   fi
-  echo "Installing what is missing of $1 in $VENV"
-  "$VENV/bin/pip" install -qq --disable-pip-version-check --no-compile -r "$1"
 }
+
+# python_packages REQUIREMENTS [PIP_OPTION...]
+python_packages() {
+  make_environment
+  echo "Installing what is missing of $1 in $VENV"
+  "$VENV/bin/pip" install -qq --disable-pip-version-check --no-compile -r "$@"
+}
+
+site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
 
 has_build_tools() {
   local version
@@ -67,6 +74,13 @@ for group; do
     test)
       debian_packages chromium chromium-driver
       python_packages requirements/test.txt
+      ;;
+    adapters)
+      # An environment on top of the tests', since transformers imports DeepSpeed wherever it is.
+      VENV=$VENV-adapters make_environment
+      site_packages "$VENV" >"$(site_packages "$VENV-adapters")/tests.pth"
+      VENV=$VENV-adapters python_packages requirements/trainers-jax.txt
+      VENV=$VENV-adapters python_packages requirements/trainers-torch.txt --no-deps
       ;;
     cuda)
       has_python_headers || debian_packages python3-dev

@@ -73,7 +73,7 @@ check "the oldest JAX and W&B" "$oldest" -k 'jax or wandb' \
 if [[ $with_torch != no ]]; then
   install "$oldest" "${versions[0]}" requirements/oldest-torch.txt
   check "the oldest torch" "$oldest" -k 'torch or tensors' \
-    tests/python/*/test_{torch,torch_compile,ranks,doctor,losses}.py
+    tests/python/*/test_{torch,torch_compile,ranks,doctor,no_harm}.py
 fi
 
 trainers=$(realpath "$VENV-trainers")

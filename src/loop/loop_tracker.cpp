@@ -212,7 +212,9 @@ void LoopTracker::note_skip() {
 }
 
 bool LoopTracker::begins_other_training() const {
-  if (asked.steps || steps_ < least_steps_of_training || !ends_.has_new_optimizer()) return false;
+  // A trainer has no inner loop, so a new model after its first step is not the trainer's.
+  if (steps_ < (asked.steps ? 1 : least_steps_of_training) || !ends_.has_new_optimizer())
+    return false;
   return trainings_ < most_trainings && batches_.empty() && !ends_.has_updates() &&
          batches_.lead() != 0 && !evaluations_.last_trained(batches_.lead());
 }

@@ -53,8 +53,12 @@ class Front:
         if recording.is_held:
             return
         optimizers = self._live_optimizers()
-        if recording.run:  # The earlier training's may still be there.
+        if (
+            recording.run
+        ):  # Of an earlier training, whose optimizers and trainer may still be there.
             optimizers = optimizers[-1:]
+            recording.options = {}
+            recording.loop.ask()
         recording.end_training()
         counts = [count for each, _ in optimizers if (count := _steps_done(each)) is not None]
         recording.on_first_steps = self._introduce

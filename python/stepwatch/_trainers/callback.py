@@ -166,6 +166,7 @@ class TrainerCallback:
         except Exception as error:  # A wrong option or directory is best known before training.
             self._refusal = error
             raise
+        self._is_lead &= not self._run._settled_rank()()
         if self._added_by_hooks:
             self._tell(
                 "introduction",

@@ -4,11 +4,11 @@ The backend's hooks find the steps, the counts and each batch's own loss.
 """
 
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from ..adapter import Adapter
 from ..recording import recording
+from .fetches import Fetches, wrap_result
 from .saves import follow_loads, follow_saves
 
 adapter = Adapter("keras")
@@ -51,24 +51,6 @@ def _before_traced_update(optimizer: Any, /, optimizer_variables: Any, *_: Any, 
         jax_marks.mark_period(period, [(calls, 1)])
 
 
-def _timed(batches: Iterator[Any]) -> Iterator[Any]:
-    while True:
-        recording.loop.begin("data")
-        try:
-            batch = next(batches)
-        except StopIteration:
-            return
-        finally:
-            recording.loop.end("data")
-        yield batch
-
-
-def _time_fetches(epochs: Any) -> None:
-    """On JAX the step's function fetches its batch itself, from the iterator that this gives."""
-    original = epochs._get_iterator
-    epochs._get_iterator = lambda self: _timed(iter(original(self)))
-
-
 @adapter.guarded
 def hook_keras(module: Any) -> None:
     backend = module.backend.backend() if hasattr(module, "src") else None
@@ -91,4 +73,6 @@ def hook_keras(module: Any) -> None:
         adapter.around(
             optimizer, "stateless_apply", _before_traced_update, needs=["optimizer_variables"]
         )
-        _time_fetches(trainer.JAXEpochIterator)
+        # The step's function fetches its batch itself, from the iterator that this gives.
+        epochs = trainer.JAXEpochIterator
+        wrap_result(adapter, epochs, "_get_iterator", lambda own: Fetches(adapter, iter(own), None))
