@@ -69,7 +69,7 @@ done
 oldest=$VENV-oldest
 install "$oldest" "${versions[0]}" requirements/oldest.txt
 check "the oldest JAX and W&B" "$oldest" -k 'jax or wandb' \
-  tests/python/*/test_{jax,wandb,ranks,doctor,process}.py
+  tests/python/*/test_{jax,jax_loops,wandb,ranks,doctor,process}.py
 if [[ $with_torch != no ]]; then
   install "$oldest" "${versions[0]}" requirements/oldest-torch.txt
   check "the oldest torch" "$oldest" -k 'torch or tensors' \

@@ -33,10 +33,11 @@ class JaxLoop {
 
   // The loop keeps this object from here on.
   void join(nb::handle self, std::int64_t calls_done) {
-    sequence_.set_calls_done(calls_done);
+    if (has_joined_) sequence_ = std::make_unique<detail::CallSequence>(loop.tracker);
+    sequence_->set_calls_done(calls_done);
     if (std::exchange(has_joined_, true)) return;
     self.inc_ref();
-    loop.before_finish = [this] { sequence_.finish(); };
+    loop.before_finish = [this] { sequence_->finish(); };
     loop.catch_up = [this, earlier = loop.catch_up] {
       earlier();
       note_freed_weights();
@@ -46,7 +47,7 @@ class JaxLoop {
   bool is_outside_traces() const { return call(is_outside_traces_).is(Py_True); }
 
   nb::object awaited_weights() const {
-    nb::object weights = sequence_.awaits_update() ? weights_.get() : nb::object();
+    nb::object weights = sequence_->awaits_update() ? weights_.get() : nb::object();
     return weights.is_valid() ? weights : nb::none();
   }
 
@@ -73,13 +74,13 @@ class JaxLoop {
 
  private:
   void note_freed_weights() {
-    if (sequence_.awaits_update() && !weights_.get().is_valid()) sequence_.weights_replaced();
+    if (sequence_->awaits_update() && !weights_.get().is_valid()) sequence_->weights_replaced();
   }
 
   bool before(JaxPlan& plan, const JaxCall& made) {
     if (plan.models.empty()) return before_other(plan, made);
     if (loop.run() == nullptr) return false;
-    if (!sequence_.is_training(plan.models.front().identity, plan.updates)) {
+    if (!sequence_->is_training(plan.models.front().identity, plan.updates)) {
       loop.tell(
           "gradient",
           "a gradient that was first taken after training had begun, and that its function "
@@ -87,8 +88,14 @@ class JaxLoop {
       return false;
     }
     if (!loop.claim()) return false;
-    for (const detail::Identity shape : plan.shapes) sequence_.add_weights(shape);
-    sequence_.before_gradient(plan.models.front().identity, has_awaited_weights(plan, made));
+    if (plan.updates && !plan.begin_again.is_none()) {
+      const bool is_handed_on = plan.weights && returned_.is(plan.weights.in(made.arguments));
+      if (sequence_->may_begin_other_training(plan.models.front().identity, is_handed_on))
+        call(plan.begin_again, {made.arguments[0], made.arguments[1]});
+      if (loop.run() == nullptr) return false;
+    }
+    for (const detail::Identity shape : plan.shapes) sequence_->add_weights(shape);
+    sequence_->before_gradient(plan.models.front().identity, has_awaited_weights(plan, made));
     plan.read_batch(made.arguments);
     plan.read_sums(loop, made.arguments);
     return true;
@@ -98,13 +105,13 @@ class JaxLoop {
     if (!loop.is_here() && loop.run() != nullptr) return false;
     if (plan.updates) return has_awaited_weights(plan, made);
     note_freed_weights();
-    if (!sequence_.is_evaluation(plan.other) || loop.run() == nullptr) return false;
-    sequence_.set_evaluating(true);
+    if (!sequence_->is_evaluation(plan.other) || loop.run() == nullptr) return false;
+    sequence_->set_evaluating(true);
     return true;
   }
 
   bool has_awaited_weights(const JaxPlan& plan, const JaxCall& made) const {
-    return sequence_.awaits_update() && plan.weights &&
+    return sequence_->awaits_update() && plan.weights &&
            weights_.is(plan.weights.in(made.arguments));
   }
 
@@ -116,26 +123,29 @@ class JaxLoop {
       });
       return;
     }
+    if (plan.new_weights) returned_.set(plan.new_weights.in(results));
     bool has_loss = false;
     for (JaxPlan::Model& model : plan.models) {
       detail::CallGradient fact = plan.gradient_of(model, loop, results);
       has_loss = plan.models.size() == 1 && !fact.loss.is_absent();
-      sequence_.gradient(std::move(fact));
+      sequence_->gradient(std::move(fact));
     }
     detail::CallUpdate update = plan.update_of(loop, results, has_loss);
     // NumPy's arrays can be updated in place, so only JAX's show when they are replaced.
     const nb::object weights =
         !plan.updates && plan.weights ? plan.weights.in(made.arguments) : nb::object();
     if (!weights.is_valid() || !nb::hasattr(weights, "is_deleted"))
-      return sequence_.update(std::move(update));
+      return sequence_->update(std::move(update));
     weights_.set(weights);
-    sequence_.returned_gradient(std::move(update));
+    sequence_->returned_gradient(std::move(update));
   }
 
   nb::object loop_object_;
   nb::object is_outside_traces_;
-  detail::CallSequence sequence_{loop.tracker};
-  WeakArray weights_;  // Of the gradient that awaits its update.
+  std::unique_ptr<detail::CallSequence> sequence_ =
+      std::make_unique<detail::CallSequence>(loop.tracker);
+  WeakArray returned_;  // The weights that the last update returned.
+  WeakArray weights_;   // Of the gradient that awaits its update.
   bool has_joined_ = false;
 };
 

@@ -62,11 +62,13 @@ nb::object WeakArray::get() const {
 JaxPlan::JaxPlan(nb::handle plan, nb::object completion)
     : updates(field_of<bool>(plan, "updates")),
       weights(plan.attr("weights")),
+      new_weights(plan.attr("new_weights")),
       wait(plan.attr("wait")),
       shapes(shapes_in(plan)),
       other{field_of<bool>(plan, "is_named_evaluation"), field_of<bool>(plan, "applies_model"),
             shapes},
       complete(std::move(completion)),
+      begin_again(plan.attr("begin_again")),
       steps_(field_of<std::int64_t>(plan, "steps")),
       period_(field_of<std::int64_t>(plan, "period")),
       batch_(plan.attr("batch")),

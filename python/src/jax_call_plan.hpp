@@ -60,11 +60,14 @@ class JaxPlan {
   std::vector<Model> models;
   const bool updates;
   const LeafPath weights;
+  const LeafPath new_weights;
   const LeafPath wait;
   const std::vector<detail::Identity> shapes;
   detail::OtherFunction other;
   /// For a first call: takes the results, and returns the plan that knows its way in them.
   const nb::object complete;
+  /// Takes a call's arguments, and opens a new run unless their count of steps goes on.
+  const nb::object begin_again;
 
  private:
   detail::Amount read(NativeLoop& loop, std::string_view name, nb::handle array);

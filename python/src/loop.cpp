@@ -108,25 +108,19 @@ void NativeLoop::turn_off(const char* what) {
   off_.emplace(what);
 }
 
-std::optional<Phase>& NativeLoop::phase_named(std::string_view name) {
-  for (auto& [known, phase] : phases_) {
-    if (known == name) return phase;
-  }
-  return phases_.emplace_back(name, std::nullopt).second;
+void NativeLoop::begin(std::size_t phase, std::string_view name) {
+  if (phases_.size() <= phase) phases_.resize(phase + 1);
+  phases_[phase].emplace(run_->run.phase(name));
 }
 
-void NativeLoop::begin(std::string_view phase) {
-  Phase begun = run_->run.phase(phase);
-  phase_named(phase).emplace(std::move(begun));
+void NativeLoop::end(std::size_t phase) {
+  if (auto& open = phases_[phase]) open->end();
 }
 
-void NativeLoop::end(std::string_view phase) {
-  if (auto& open = phase_named(phase)) open->end();
-}
-
-void NativeLoop::add(std::string_view phase, const Values& values, std::span<const Extra> more) {
-  if (phase.empty()) return run_->run.add(values, more);
-  if (auto& open = phase_named(phase)) open->add(values, more);
+void NativeLoop::add(std::optional<std::size_t> phase, const Values& values,
+                     std::span<const Extra> more) {
+  if (!phase) return run_->run.add(values, more);
+  if (auto& open = phases_[*phase]) open->add(values, more);
 }
 
 void NativeLoop::step(const Values& values, std::span<const Extra> more) {

@@ -57,9 +57,10 @@ class NativeLoop final : private detail::LoopOutput {
   int traverse(visitproc visit, void* arg) const;
 
  private:
-  void begin(std::string_view phase) override;
-  void end(std::string_view phase) override;
-  void add(std::string_view phase, const Values& values, std::span<const Extra> more) override;
+  void begin(std::size_t phase, std::string_view name) override;
+  void end(std::size_t phase) override;
+  void add(std::optional<std::size_t> phase, const Values& values,
+           std::span<const Extra> more) override;
   void step(const Values& values, std::span<const Extra> more) override;
   void log(std::span<const Extra> values, std::int64_t step) override {
     run_->run.log(values, step);
@@ -67,14 +68,13 @@ class NativeLoop final : private detail::LoopOutput {
   std::int64_t steps() const override { return run_->run.steps(); }
   void introduce(const detail::Introduction& introduction) override;
 
-  std::optional<Phase>& phase_named(std::string_view name);
   bool take_over();
   void turn_off(const char* what);
 
   nb::object host_;
   nb::object run_object_;  // Outlives phases_.
   NativeRun* run_ = nullptr;
-  std::vector<std::pair<std::string, std::optional<Phase>>> phases_;
+  std::vector<std::optional<Phase>> phases_;
   unsigned long thread_ = PyThread_get_thread_ident();
   bool is_stopped_ = false;
   std::set<std::string, std::less<>> off_;

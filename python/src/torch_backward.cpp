@@ -102,7 +102,7 @@ detail::BatchCounts TorchLoop::take_counts() {
   return counts;
 }
 
-void TorchLoop::note_backward(detail::Backward fact, nb::handle loss,
+void TorchLoop::note_backward(detail::Backward&& fact, nb::handle loss,
                               const std::optional<LossGraph>& graph) {
   if (loop_.run() == nullptr || tracker_.begins_other_training()) ask("open");
   fact.counts = take_counts();
@@ -162,7 +162,7 @@ PyObject* TorchLoop::backward(const Call& call) {
     tape_->trains = true;
     tape_->facts.emplace_back(
         [this, fact, kept = loss.is_valid() ? loss.attr("detach")() : nb::object(), graph] {
-          note_backward(fact, kept, graph);
+          note_backward(detail::Backward(fact), kept, graph);
           tracker_.end_backward();
         });
   });

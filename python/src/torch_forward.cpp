@@ -132,7 +132,7 @@ TorchLoop::Input TorchLoop::read_input(Model& model, const Call& call) {
   return input;
 }
 
-void TorchLoop::note_forward(const detail::Forward& fact, Input input) {
+void TorchLoop::note_forward(const detail::Forward& fact, Input&& input) {
   tracker_.begin_forward(fact);
   if (input.weak_module.is_valid() && tracker_.lead_model() == fact.model)
     input_ = std::move(input);
@@ -168,7 +168,7 @@ PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
     }
     if (tape_) {
       tape_->facts.emplace_back([this, fact, input] {
-        note_forward(fact, input);
+        note_forward(fact, Input(input));
         tracker_.end_forward();
       });
     } else {

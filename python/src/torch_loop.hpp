@@ -74,10 +74,11 @@ class TorchLoop {
 
   Model& model_of(nb::handle module, bool with_gradients);
   Input read_input(Model& model, const Call& call);
-  void note_forward(const detail::Forward& fact, Input input);
+  void note_forward(const detail::Forward& fact, Input&& input);
   bool models_are_in_eval_mode() const;
 
-  void note_backward(detail::Backward fact, nb::handle loss, const std::optional<LossGraph>& graph);
+  void note_backward(detail::Backward&& fact, nb::handle loss,
+                     const std::optional<LossGraph>& graph);
   detail::BatchCounts take_counts();
   detail::Scaling scaling_of(const LossGraph& graph);
   bool weight_has_gradient() const;

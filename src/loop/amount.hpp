@@ -24,13 +24,16 @@ class Amount {
   static Amount sum(std::vector<Amount> terms, double factor = 1);
 
   const Value& value() const { return value_; }
-  bool is_absent() const { return value_.type_ == Value::Type::absent; }
+  bool is_absent() const { return is_nothing(value_); }
   bool is_pending() const { return value_.type_ == Value::Type::pending; }
   Pending* pending() const { return value_.pending_.get(); }
+  std::optional<double> number() const { return number_in(value_); }
+
+  static bool is_nothing(const Value& value) { return value.type_ == Value::Type::absent; }
   /// Nothing if it is absent or pending.
-  std::optional<double> number() const {
-    if (value_.type_ == Value::Type::real) return value_.real_;
-    if (value_.type_ == Value::Type::integer) return static_cast<double>(value_.integer_);
+  static std::optional<double> number_in(const Value& value) {
+    if (value.type_ == Value::Type::real) return value.real_;
+    if (value.type_ == Value::Type::integer) return static_cast<double>(value.integer_);
     return std::nullopt;
   }
 

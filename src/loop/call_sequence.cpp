@@ -24,6 +24,14 @@ bool CallSequence::is_training(Identity model, bool updates) {
   return true;
 }
 
+bool CallSequence::may_begin_other_training(Identity model, bool has_returned_weights) {
+  const bool is_settled =
+      steps_.done() >= least_steps_of_training && tracker_.has_room_for_training();
+  if (!steps_.knows(model)) return is_settled;
+  const std::int64_t calls = std::exchange(handed_on_, has_returned_weights ? handed_on_ + 1 : 0);
+  return is_settled && !has_returned_weights && calls + 1 >= least_steps_of_training;
+}
+
 void CallSequence::before_gradient(Identity model, bool has_same_weights) {
   set_evaluating(false);
   if (has_same_weights) {

@@ -30,6 +30,9 @@ class CallSequence {
   /// False for a gradient that the function only returns, and that first comes once the loop has
   /// settled: such a gradient is an attack's or an analysis's.
   bool is_training(Identity model, bool updates);
+  /// Before a call that takes a gradient and applies it. `has_returned_weights`: it gets the
+  /// weights that the call before returned. True for a new model, or for new weights as in a sweep.
+  bool may_begin_other_training(Identity model, bool has_returned_weights);
   /// `has_same_weights`: the call gets the very weights of the gradient that awaits its update.
   void before_gradient(Identity model, bool has_same_weights);
   void gradient(CallGradient fact) { steps_.add(std::move(fact)); }
@@ -55,6 +58,7 @@ class CallSequence {
   std::vector<Identity> returning_models_;
   std::optional<CallUpdate> awaited_;
   std::int64_t update_calls_ = 0;
+  std::int64_t handed_on_ = 0;  // Calls in a row that got the weights of the call before.
   std::size_t last_group_ = 0;  // The gradients of the last update that was not seen.
   int lone_gradients_ = 0;      // Such updates in a row with one gradient; -1 after any with more.
   bool has_updating_function_ = false;

@@ -81,7 +81,7 @@ void CallSteps::end_step() {
   for (std::size_t number = 0; number < models_.size(); ++number) {
     const std::optional<CallGradient> applied = std::exchange(models_[number].applied, {});
     if (!applied) continue;
-    if (Amount(values.samples).is_absent()) {
+    if (Amount::is_nothing(values.samples)) {
       values.samples = applied->samples.value();
       values.tokens = applied->tokens.value();
     }

@@ -1,6 +1,8 @@
 // The gradients and updates of compiled functions, summed into steps.
 #pragma once
 
+#include <algorithm>
+
 #include "loop/accumulated_loss.hpp"
 #include "loop/loop_tracker.hpp"
 
@@ -34,6 +36,9 @@ class CallSteps {
   void finish();
 
   std::int64_t done() const { return done_; }
+  bool knows(Identity model) const {
+    return std::ranges::count(models_, model, &Model::identity) > 0;
+  }
   std::size_t open_gradients() const { return open_.size(); }
 
  private:

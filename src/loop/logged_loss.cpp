@@ -73,12 +73,15 @@ Amount LoggedLoss::read_into(Cell& cell, Amount amount) {
 }
 
 Amount LoggedLoss::recorded(Amount loss) {
-  if (name_.empty() || is_settled_ || recorded_.size() == most_steps_between) return loss;
-  return read_into(recorded_.emplace_back(), std::move(loss));
+  if (recorded_.size() == most_steps_between) recorded_.clear();
+  loss = read_into(recorded_.emplace_back(), std::move(loss));
+  if (ahead_) pairs_.push_back({std::exchange(ahead_, {}), std::exchange(recorded_, {})});
+  return loss;
 }
 
-Amount LoggedLoss::logged(Amount loss) {
-  if (is_settled_ || recorded_.empty()) return loss;
+Amount LoggedLoss::logged(Amount loss, bool is_ahead) {
+  if (is_settled_ || (recorded_.empty() && !is_ahead)) return loss;
+  if (is_ahead) return read_into(ahead_, std::move(loss));
   Pair& pair = pairs_.emplace_back(Pair{.logged = {}, .recorded = std::exchange(recorded_, {})});
   return read_into(pair.logged, std::move(loss));
 }

@@ -25,9 +25,11 @@ class LoggedLoss {
   /// Whether it is the script's training loss: the first name that says so is.
   bool is_its_name(std::string_view name);
   const std::string& name() const { return name_; }
+  bool is_comparing() const { return !name_.empty() && !is_settled_; }
   /// Each returns the value to record in place of the one given.
   Amount recorded(Amount loss);
-  Amount logged(Amount loss);
+  /// With `is_ahead`, it is of the step that is recorded next.
+  Amount logged(Amount loss, bool is_ahead);
   /// Once: a sentence, if the two differ. `at_end`, fewer values will do.
   std::optional<std::string> difference(const Sizes& sizes, bool at_end = false);
 
@@ -43,6 +45,7 @@ class LoggedLoss {
 
   std::string name_;
   bool is_settled_ = false;
+  Cell ahead_;
   std::vector<Cell> recorded_;
   std::vector<Pair> pairs_;
 };

@@ -21,11 +21,12 @@ class LoopOutput {
  public:
   virtual ~LoopOutput() = default;
 
-  /// No two open phases have one name.
-  virtual void begin(std::string_view phase) = 0;
-  virtual void end(std::string_view phase) = 0;
-  /// To an open phase, or with "" to the step.
-  virtual void add(std::string_view phase, const Values& values, std::span<const Extra> more) = 0;
+  /// A phase keeps its number, which is small, and is not begun again while it is open.
+  virtual void begin(std::size_t phase, std::string_view name) = 0;
+  virtual void end(std::size_t phase) = 0;
+  /// To an open phase, or else to the step.
+  virtual void add(std::optional<std::size_t> phase, const Values& values,
+                   std::span<const Extra> more) = 0;
   virtual void step(const Values& values, std::span<const Extra> more) = 0;
   virtual void log(std::span<const Extra> values, std::int64_t step) = 0;
   /// The number of the last step.

@@ -14,9 +14,6 @@ namespace {
 // A script that calls more modules than this for one backward pass is calling a model's layers.
 // Their time is one phase, so that a step's cost does not grow with the depth.
 constexpr std::size_t most_models_timed_apart = 4;
-// Fewer steps by one model and optimizer are an inner loop, as in meta-learning.
-constexpr std::int64_t least_steps_of_training = 20;
-constexpr int most_trainings = 100;
 
 }  // namespace
 
@@ -49,15 +46,13 @@ void LoopTracker::finish() {
   }
   if (!std::has_single_bit<std::uint64_t>(skipped_.in_a_row())) note_skip();
   values_.finish(*output_);
-  for (const OpenPhase& phase : open_) {
-    if (phase.depth > 0) output_->end(phase.name);
-  }
+  open_.end_all(*output_);
   drop_output();
 }
 
 void LoopTracker::drop_output() {
   output_ = nullptr;
-  open_.clear();
+  open_ = {};
   switched_.clear();
   is_evaluating_ = is_forward_joined_ = is_step_held_ = false;
   passes_ = 0;
@@ -65,44 +60,26 @@ void LoopTracker::drop_output() {
   skipped_ = {};
 }
 
-LoopTracker::OpenPhase* LoopTracker::find_open(std::string_view phase) {
-  const auto found = std::ranges::find(open_, phase, &OpenPhase::name);
-  return found == open_.end() ? nullptr : &*found;
-}
-
-void LoopTracker::begin(std::string_view phase) {
+void LoopTracker::begin_phase(std::size_t phase) {
   if (output_ == nullptr) return;
   release_step();
   // What follows a save, such as an upload after the last step, is no part of an evaluation.
-  if (phase == "checkpoint") set_evaluating(false);
-  if (phase != "forward") end_joined_forward();
-  OpenPhase* open = find_open(phase);
-  if (open == nullptr) open = &open_.emplace_back(OpenPhase{std::string(phase)});
-  if (open->depth == 0) output_->begin(phase);
-  ++open->depth;
-}
-
-void LoopTracker::end(std::string_view phase) {
-  OpenPhase* open = find_open(phase);
-  if (open != nullptr && open->depth > 0 && --open->depth == 0) output_->end(phase);
+  if (phase == OpenPhases::checkpoint) set_evaluating(false);
+  if (phase != OpenPhases::forward) end_joined_forward();
+  open_.begin(phase, *output_);
 }
 
 void LoopTracker::switch_to(std::string_view phase) {
   if (output_ == nullptr || phase == switched_) return;
-  end(std::exchange(switched_, phase));
+  if (!switched_.empty()) end(switched_);
+  switched_ = phase;
   if (!phase.empty()) begin(phase);
-}
-
-bool LoopTracker::is_paused() const {
-  return std::ranges::any_of(open_, [](const OpenPhase& phase) {
-    return phase.depth > 0 && builtin_pause(phase.name).value_or(false);
-  });
 }
 
 void LoopTracker::add(std::string_view phase, const Values& values, std::span<const Extra> more) {
   if (output_ == nullptr) return;
-  const OpenPhase* open = find_open(phase);
-  if (phase.empty() || (open != nullptr && open->depth > 0)) output_->add(phase, values, more);
+  const auto number = phase.empty() ? std::nullopt : std::optional(open_.number_of(phase));
+  if (!number || open_.is_open(*number)) output_->add(number, values, more);
 }
 
 void LoopTracker::step(Values values, std::span<const Extra> more) {
@@ -111,7 +88,7 @@ void LoopTracker::step(Values values, std::span<const Extra> more) {
   if (values.step) *values.step += step_offset_;
   set_evaluating(false);
   take_batches({});
-  end_step(std::move(values), more);
+  end_step(values, more);
 }
 
 void LoopTracker::log(std::span<const Extra> values) {
@@ -119,9 +96,9 @@ void LoopTracker::log(std::span<const Extra> values) {
   // A first step ends late if it waits for an optimizer that turns out not to be in every one.
   const bool is_updated = is_step_held_ || ends_.has_updates();
   using Use = StepValues::Use;
-  const Use use = asked.loss || is_paused()         ? Use::none
-                  : is_updated || !batches_.empty() ? Use::in_this_step
-                                                    : Use::compare;
+  const Use use = asked.loss || open_.has_pause()                           ? Use::none
+                  : is_updated || !batches_.empty() || batches_.calls() > 0 ? Use::in_this_step
+                                                                            : Use::compare;
   values_.log(*output_, values, output_->steps() + (is_updated ? 1 : 0), use);
   if (!values_.awaits_logged_loss()) release_step();
 }
@@ -130,11 +107,11 @@ void LoopTracker::set_evaluating(bool evaluating) {
   if (evaluating == is_evaluating_ || (evaluating && (output_ == nullptr || asked.pauses))) return;
   is_evaluating_ = evaluating;
   if (evaluating) {
-    begin("eval");
+    begin_phase(OpenPhases::eval);
     batches_.drop_fetches();
   } else {
     end_joined_forward();
-    end("eval");
+    end_phase(OpenPhases::eval);
   }
 }
 
@@ -142,14 +119,6 @@ void LoopTracker::note_work() {
   release_step();
   has_work_ = true;
   ends_.note_work();
-}
-
-void LoopTracker::begin_part(std::string_view phase) {
-  if (!is_replaying_) begin(phase);
-}
-
-void LoopTracker::end_part(std::string_view phase) {
-  if (!is_replaying_) end(phase);
 }
 
 void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
@@ -162,7 +131,7 @@ void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
     batches_.drop_calls();
     evaluations_.settle_calls(false);
   }
-  begin("data");
+  begin_phase(OpenPhases::data);
 }
 
 void LoopTracker::fetched(std::optional<std::int64_t> samples) {
@@ -187,18 +156,10 @@ void LoopTracker::begin_forward(const Forward& fact) {
     if (models_in_pass_.size() <= most_models_timed_apart) insert(models_in_pass_, fact.model);
     if (models_in_pass_.size() > most_models_timed_apart && !is_forward_joined_ && !is_replaying_) {
       is_forward_joined_ = true;
-      begin("forward");
+      begin_phase(OpenPhases::forward);
     }
   }
-  begin_part("forward");
-}
-
-void LoopTracker::end_forward() { end_part("forward"); }
-
-void LoopTracker::end_joined_forward() {
-  if (!std::exchange(is_forward_joined_, false)) return;
-  models_in_pass_.clear();
-  end("forward");
+  begin_part(OpenPhases::forward);
 }
 
 void LoopTracker::note_skip() {
@@ -215,11 +176,11 @@ bool LoopTracker::begins_other_training() const {
   // A trainer has no inner loop, so a new model after its first step is not the trainer's.
   if (steps_ < (asked.steps ? 1 : least_steps_of_training) || !ends_.has_new_optimizer())
     return false;
-  return trainings_ < most_trainings && batches_.empty() && !ends_.has_updates() &&
+  return has_room_for_training() && batches_.empty() && !ends_.has_updates() &&
          batches_.lead() != 0 && !evaluations_.last_trained(batches_.lead());
 }
 
-void LoopTracker::begin_backward(Backward fact) {
+void LoopTracker::begin_backward(Backward&& fact) {
   set_evaluating(false);
   note_work();
   is_probe_ = false;
@@ -233,17 +194,17 @@ void LoopTracker::begin_backward(Backward fact) {
     ++passes_;
   }
   batches_.drop_calls();
-  begin_part("backward");
+  begin_part(OpenPhases::backward);
 }
 
 void LoopTracker::begin_probe() {
   note_work();
   is_probe_ = has_probes_ = true;
-  begin_part("backward");
+  begin_part(OpenPhases::backward);
 }
 
 void LoopTracker::end_backward() {
-  end_part("backward");
+  end_part(OpenPhases::backward);
   if (!is_probe_ && (choices.step_is_backward || !ends_.has_optimizers()))
     end_unseen_update(update_);
 }
@@ -252,16 +213,16 @@ void LoopTracker::begin_update(const Update& fact) {
   if (update_depth_++ > 0) return ends_.note_inner_update(fact.optimizer);
   update_ = fact;
   set_evaluating(false);
-  begin_part("optimizer");
+  begin_part(OpenPhases::optimizer);
 }
 
 void LoopTracker::abandon_update() {
-  if (std::exchange(update_depth_, 0) > 0) end_part("optimizer");
+  if (std::exchange(update_depth_, 0) > 0) end_part(OpenPhases::optimizer);
 }
 
 void LoopTracker::end_update() {
   if (update_depth_ == 0 || --update_depth_ > 0) return;
-  end_part("optimizer");
+  end_part(OpenPhases::optimizer);
   if (output_ == nullptr || choices.step_is_backward) return;
   release_step();
   if (std::exchange(has_probes_, false) && batches_.empty()) trains_by_probes_ = true;
@@ -291,10 +252,6 @@ void LoopTracker::end_or_hold_step() {
   if (asked.loss || !values_.awaits_logged_loss()) release_step();
 }
 
-void LoopTracker::release_step() {
-  if (is_step_held_) end_step();
-}
-
 void LoopTracker::change_thread() {
   set_evaluating(false);
   end_joined_forward();
@@ -317,13 +274,18 @@ void LoopTracker::take_batches(const Update& update) {
   values_.add(update.optimizer, std::move(taken));
 }
 
-void LoopTracker::end_step(Values told, std::span<const Extra> told_extras) {
+void LoopTracker::end_step() {
+  Values told;
+  end_step(told, {});
+}
+
+void LoopTracker::end_step(Values& told, std::span<const Extra> told_extras) {
   is_step_held_ = false;
   end_joined_forward();
   ends_.end_step();
   ++steps_;
   ++all_steps_;
-  values_.record(*output_, std::move(told), told_extras, choices.loss_is_named);
+  values_.record(*output_, told, told_extras, choices.loss_is_named);
   // With several optimizers, the first steps show which of them are in every one.
   if (is_introduced_ || asked.steps || (ends_.has_several_optimizers() && steps_ < first_steps))
     return;

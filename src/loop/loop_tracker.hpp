@@ -3,11 +3,15 @@
 #pragma once
 
 #include "loop/evaluations.hpp"
+#include "loop/open_phases.hpp"
 #include "loop/skipped_batches.hpp"
 #include "loop/step_ends.hpp"
 #include "loop/step_values.hpp"
 
 namespace stepwatch::detail {
+
+/// Fewer steps on one set of weights are an inner loop, as in meta-learning.
+inline constexpr std::int64_t least_steps_of_training = 20;
 
 class LoopTracker {
  public:
@@ -36,8 +40,8 @@ class LoopTracker {
   void drop_output();
 
   // What a trainer says. Phases of one name nest.
-  void begin(std::string_view phase);
-  void end(std::string_view phase);
+  void begin(std::string_view phase) { begin_phase(open_.number_of(phase)); }
+  void end(std::string_view phase) { end_phase(open_.number_of(phase)); }
   /// Ends the phase of the last call and begins this one, unless they are the same. "" is none.
   void switch_to(std::string_view phase);
   const std::string& switched_phase() const { return switched_; }
@@ -48,11 +52,11 @@ class LoopTracker {
   // What hooks see.
   /// With `starts_pass`, it makes an iterator and fetches no batch.
   void begin_fetch(const Fetch& fact, bool starts_pass = false);
-  void end_fetch() { end("data"); }
+  void end_fetch() { end_phase(OpenPhases::data); }
   void fetched(std::optional<std::int64_t> samples);
   void begin_forward(const Forward& fact);
-  void end_forward();
-  void begin_backward(Backward fact);
+  void end_forward() { end_part(OpenPhases::forward); }
+  void begin_backward(Backward&& fact);
   /// A gradient that is returned, and not added to the weights'.
   void begin_probe();
   void end_backward();
@@ -71,7 +75,7 @@ class LoopTracker {
   void forget_model(Identity model) { evaluations_.forget(model); }
 
   // What the hooks need to look up.
-  bool wants_batch_size() const { return !asked.counts && !is_paused(); }
+  bool wants_batch_size() const { return !asked.counts && !open_.has_pause(); }
   bool wants_call_site() const {
     return !asked.steps && skipped_.wants_call_site(batches_.calls());
   }
@@ -92,35 +96,46 @@ class LoopTracker {
   bool is_updating() const { return update_depth_ > 0; }
   /// Whether the next backward pass is of a new model with a new optimizer, as in a sweep.
   bool begins_other_training() const;
+  bool has_room_for_training() const { return trainings_ < most_trainings; }
   /// Loading an optimizer's state may make an update with no gradient, which begins no training.
   bool is_real_update() { return has_work_ || ++idle_updates_ > most_idle_updates; }
 
  private:
   static constexpr std::int64_t first_steps = 3;
+  static constexpr int most_trainings = 100;
   static constexpr int most_idle_updates = 8;
-  struct OpenPhase {
-    std::string name;
-    int depth = 0;
-  };
 
-  OpenPhase* find_open(std::string_view phase);
-  bool is_paused() const;
+  void begin_phase(std::size_t phase);
+  void end_phase(std::size_t phase) {
+    if (output_ != nullptr) open_.end(phase, *output_);
+  }
+  void begin_part(std::size_t phase) {
+    if (!is_replaying_) begin_phase(phase);
+  }
+  void end_part(std::size_t phase) {
+    if (!is_replaying_) end_phase(phase);
+  }
+  void end_joined_forward() {
+    if (!std::exchange(is_forward_joined_, false)) return;
+    models_in_pass_.clear();
+    end_phase(OpenPhases::forward);
+  }
   void set_evaluating(bool evaluating);
   void note_work();
-  void begin_part(std::string_view phase);
-  void end_part(std::string_view phase);
-  void end_joined_forward();
   void note_skip();
   void take_batches(const Update& update);
   void end_or_hold_step();
-  void release_step();
-  void end_step(Values told = {}, std::span<const Extra> told_extras = {});
+  void release_step() {
+    if (is_step_held_) end_step();
+  }
+  void end_step();
+  void end_step(Values& told, std::span<const Extra> told_extras);
 
   LoopOutput* output_ = nullptr;
   std::int64_t step_offset_ = 0;
   std::int64_t steps_ = 0;  // In this training.
   std::int64_t all_steps_ = 0;
-  std::vector<OpenPhase> open_;
+  OpenPhases open_;
   std::string switched_;
 
   MicroBatches batches_;

@@ -56,7 +56,7 @@ void MicroBatches::forward(const Forward& fact) {
   input_ = fact.input;
 }
 
-void MicroBatches::backward(Backward fact, bool has_several_optimizers) {
+void MicroBatches::backward(Backward&& fact, bool has_several_optimizers) {
   if (passes_.size() == most_passes) drop_passes();
   // Gradients that are cleared between passes from one line have been moved to a buffer, as under
   // ZeRO. Those from another line were an attack's or a probe's, and were thrown away.
@@ -70,22 +70,22 @@ void MicroBatches::backward(Backward fact, bool has_several_optimizers) {
   const bool begins = empty() || begins_micro_batch(fact, has_several_optimizers);
   if (begins && !empty() && calls_ == 0 && latest_.calls_left > 0) {
     --latest_.calls_left;
-    fact.counts = latest_.counts;
+    fact.counts = counts_ahead_;
   } else if (begins) {
     const std::size_t sizes_before = sizes_.size();
-    if (!is_same_batch) fact.counts = measure(std::move(fact.counts));
+    if (!is_same_batch) measure(fact.counts);
     // If the loader's sizes were used, they cover all the calls.
     const bool covers_all = sizes_.size() != sizes_before || has_whole_batch_;
     const std::size_t calls_left =
         (empty() ? 0 : latest_.calls_left) + (calls_ > 0 ? calls_ - 1 : 0);
-    latest_ = {lead_,    input_,     fact.call_site,
-               fetches_, calls_left, covers_all ? BatchCounts() : fact.counts};
+    latest_ = {lead_, input_, fact.call_site, fetches_, calls_left};
+    if (calls_left > 0) counts_ahead_ = covers_all ? BatchCounts() : fact.counts;
   }
   // Sharpness-aware training takes the same batch again.
   const bool repeats =
       !begins && calls_ > 0 && lead_ == latest_.lead && input_ != 0 && input_ == latest_.input;
   count_ += begins ? 1 : 0;
-  if (!repeats) passes_.push_back({std::move(fact), begins});
+  if (!repeats) passes_.emplace_back(std::move(fact), begins);
   drop_calls();
 }
 
@@ -103,7 +103,7 @@ bool MicroBatches::begins_micro_batch(const Backward& fact, bool has_several_opt
 }
 
 // A loader's batch sizes are surer than the shape of the model's input.
-BatchCounts MicroBatches::measure(BatchCounts counts) {
+void MicroBatches::measure(BatchCounts& counts) {
   const std::optional<double> rows = counts.samples.number();
   const auto is_rows = [&](auto size) { return size && static_cast<double>(*size) == rows; };
   if (std::ranges::any_of(sizes_, is_rows)) {
@@ -123,7 +123,6 @@ BatchCounts MicroBatches::measure(BatchCounts counts) {
   } else if (counts.may_be_time_first && fetches_ == 0) {
     counts.samples = {};
   }
-  return counts;
 }
 
 // Returns false if the loss cannot be told from its passes.

@@ -22,7 +22,7 @@ class MicroBatches {
   void fetched(std::optional<std::int64_t> samples, bool keep);
   /// A call with gradients of a model that is trained.
   void forward(const Forward& fact);
-  void backward(Backward fact, bool has_several_optimizers);
+  void backward(Backward&& fact, bool has_several_optimizers);
   /// With `loss_is_named`, each pass's value is the user's variable as it was then.
   Accumulated take(bool loss_is_named);
 
@@ -41,12 +41,13 @@ class MicroBatches {
 
  private:
   struct Pass {
+    Pass(Backward&& pass, bool begins) : fact(std::move(pass)), begins_micro_batch(begins) {}
     Backward fact;
     bool begins_micro_batch = false;
   };
 
   bool begins_micro_batch(const Backward& fact, bool has_several_optimizers) const;
-  BatchCounts measure(BatchCounts counts);
+  void measure(BatchCounts& counts);
   bool add_terms(std::span<const Pass> micro_batch, bool loss_is_named);
 
   // Of the batches that have not been trained on yet.
@@ -68,8 +69,8 @@ class MicroBatches {
     Identity call_site = 0;
     std::int64_t fetches = 0;
     std::size_t calls_left = 0;  // Forward passes that were made ahead, as in a pipeline.
-    BatchCounts counts{};
   } latest_;
+  BatchCounts counts_ahead_;  // Of each of those passes.
   std::vector<const Backward*> terms_;
   AccumulatedLoss loss_;
 };

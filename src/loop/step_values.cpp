@@ -11,7 +11,7 @@ namespace {
 constexpr std::int64_t first_steps = 3;
 
 void fill(Value& told, const Amount& inferred) {
-  if (!inferred.is_absent() && Amount(told).is_absent()) told = inferred.value();
+  if (!inferred.is_absent() && Amount::is_nothing(told)) told = inferred.value();
 }
 
 // The report has curves of these names already.
@@ -27,7 +27,7 @@ void StepValues::add(const Update& update) {
   if (!update_) update_ = update;
 }
 
-void StepValues::add(Identity optimizer, Accumulated accumulated) {
+void StepValues::add(Identity optimizer, Accumulated&& accumulated) {
   if (losses_.empty()) {
     counts_ = std::move(accumulated.counts);
     sizes_.micro_batches = accumulated.micro_batches;
@@ -36,7 +36,7 @@ void StepValues::add(Identity optimizer, Accumulated accumulated) {
   losses_.emplace_back(optimizer, std::move(accumulated.loss));
 }
 
-void StepValues::record(LoopOutput& output, Values told, std::span<const Extra> told_extras,
+void StepValues::record(LoopOutput& output, Values& told, std::span<const Extra> told_extras,
                         bool loss_is_named) {
   extras_.assign(told_extras.begin(), told_extras.end());
   const auto add_extra = [&](std::string_view name, const Amount& amount) {
@@ -57,7 +57,7 @@ void StepValues::record(LoopOutput& output, Values told, std::span<const Extra> 
     const std::size_t number = std::ranges::find(numbered_, optimizer) - numbered_.begin();
     if (number < numbered_losses.size()) add_extra(numbered_losses[number], loss);
   }
-  if (!is_numbered && !losses_.empty() && Amount(told.loss_sum).is_absent())
+  if (!is_numbered && !losses_.empty() && Amount::is_nothing(told.loss_sum))
     fill(told.loss, losses_.back().second);
   fill(told.samples, counts_.samples);
   fill(told.tokens, counts_.tokens);
@@ -65,17 +65,18 @@ void StepValues::record(LoopOutput& output, Values told, std::span<const Extra> 
   fill(told.loss_tokens, counts_.loss_tokens);
   has_early_value |= counts_.tokens.is_pending() || counts_.samples.is_pending();
 
-  const bool has_loss = !Amount(told.loss).is_absent();
+  const bool has_loss = !Amount::is_nothing(told.loss);
   has_had_loss_ |= has_loss || !numbered_.empty();
-  if (has_loss && told.steps == 1) told.loss = logged_.recorded(told.loss).value();
-  if (const Amount own = std::exchange(scripts_loss_, {}); !has_had_loss_ && !own.is_absent()) {
-    told.loss = own.value();
+  if (has_loss && told.steps == 1 && logged_.is_comparing())
+    told.loss = logged_.recorded(told.loss).value();
+  if (!has_had_loss_ && !scripts_loss_.is_absent()) {
+    told.loss = std::exchange(scripts_loss_, {}).value();
     output.tell("script's loss", "the loss is the script's own '" + logged_.name() + "'");
   }
-  sizes_.samples = Amount(told.samples).number();
-  sizes_.tokens = Amount(told.tokens).number();
+  sizes_.samples = Amount::number_in(told.samples);
+  sizes_.tokens = Amount::number_in(told.tokens);
   if (++steps_ <= first_steps) {
-    first_ = {.has_loss = !Amount(told.loss).is_absent(),
+    first_ = {.has_loss = !Amount::is_nothing(told.loss),
               .has_numbered_losses = !numbered_.empty(),
               .counts = {.samples = told.samples, .tokens = told.tokens}};
   }
@@ -87,7 +88,7 @@ void StepValues::record(LoopOutput& output, Values told, std::span<const Extra> 
   // A step without a pending value of its own ends when the device has done all that was queued.
   if (has_early_value && told.steps == 1) {
     const Values end{.wait = std::exchange(told.wait, {}), .step = std::exchange(told.step, {})};
-    output.add("", told, extras_);
+    output.add(std::nullopt, told, extras_);
     output.step(end, {});
   } else {
     output.step(told, extras_);
@@ -106,7 +107,8 @@ void StepValues::log(LoopOutput& output, std::span<const Extra> values, std::int
   std::vector<Extra> named;
   for (const auto& [name, value] : values) {
     const bool is_loss = use != Use::none && logged_.is_its_name(name);
-    named.push_back({name_for_log(name), is_loss ? logged_.logged(value).value() : value});
+    named.push_back({name_for_log(name),
+                     is_loss ? logged_.logged(value, use == Use::in_this_step).value() : value});
     if (is_loss && use == Use::in_this_step && !has_had_loss_) scripts_loss_ = value;
   }
   output.log(named, step);

@@ -17,10 +17,10 @@ class StepValues {
  public:
   /// A step has the rate and the counts of its first update, and each optimizer's loss.
   void add(const Update& update);
-  void add(Identity optimizer, Accumulated accumulated);
+  void add(Identity optimizer, Accumulated&& accumulated);
   void note_unclear_loss() { has_unclear_loss_ = true; }
   /// Ends the step. What a trainer has `told` of it wins.
-  void record(LoopOutput& output, Values told, std::span<const Extra> told_extras,
+  void record(LoopOutput& output, Values& told, std::span<const Extra> told_extras,
               bool loss_is_named);
   /// What to do with a loss among a script's own scalars.
   enum class Use : std::uint8_t { none, compare, in_this_step };

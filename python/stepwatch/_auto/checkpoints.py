@@ -1,4 +1,4 @@
-"""Saves as the phase "checkpoint", and the saves and loads that tell where a resume goes on from."""
+"""Saves as the phase "checkpoint", and the saves and loads that give a resume its step."""
 
 import io
 import os

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _core
 from . import jax_flow, jax_program
 from .jax_leaves import leaf_at
-from .jax_opening import begin_training, calls, describe
+from .jax_opening import begin_again, begin_training, calls, describe
 from .jax_plans import Call, Plan, is_named_evaluation, plan_arguments, plan_results
 from .jax_program import Model, Program
 from .recording import STEPS, guarded
@@ -95,6 +95,8 @@ class Function(_core.JaxFunction):
         elif not program.models:
             plan.weights = leaf_at(tree, _place_of_awaited_weights(call))
         begin_training(program, plan, call, batch)
+        begin, static = begin_again(program, plan, batch), traced.static
+        plan.begin_again = lambda *given: begin(static.split(*given)[0])
 
         @guarded(STEPS)
         def complete(results: Any) -> _core.JaxPlan:

@@ -1,6 +1,7 @@
 """Opens the run at a JAX loop's first gradient, at the step that the loop's state has reached."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -26,20 +27,41 @@ def begin_training(program: Program, plan: Plan, call: Call, batch: Field | None
     if _has_begun or not program.models:
         return
     _has_begun = True
-    done = (
-        _calls_done(program, call) if plan.steps * (program.period or 1) >= program.steps else None
-    )
-    is_global = not getattr(batch and batch.array, "is_fully_addressable", True)
-    own_count = None if done is None else done // (program.period or 1)
-    if own_count is None:
+    done = _calls_done(program, plan, call.leaves)
+    if done is None:
         history.note_load(None)  # The weights may have been loaded in a way that has no hook.
+    _open(program, done, _spans_hosts(batch))
+
+
+def begin_again(program: Program, plan: Plan, batch: Field | None) -> Callable[[Any], None]:
+    """For `Plan.begin_again`. It keeps none of the call's arrays."""
+    is_global = _spans_hosts(batch)
+
+    def begin(arguments: Any) -> None:
+        done = _calls_done(program, plan, jax.tree_util.tree_leaves(arguments))
+        # A state that has had steps is a checkpoint's, or has only been moved.
+        if not done and not recording.is_held:
+            recording.end_training()
+            _open(program, done, is_global)
+
+    return begin
+
+
+def _spans_hosts(batch: Field | None) -> bool:
+    return not getattr(batch and batch.array, "is_fully_addressable", True)
+
+
+def _open(program: Program, calls_done: int | None, is_global: bool) -> None:
+    own_count = None if calls_done is None else calls_done // (program.period or 1)
     recording.open(own_count, counts="global" if is_global else "rank")
-    calls.join(done or 0)
+    calls.join(calls_done or 0)
 
 
 @guarded("the count of steps in the state")
-def _calls_done(program: Program, call: Call) -> int | None:
+def _calls_done(program: Program, plan: Plan, leaves: list[Any]) -> int | None:
     """None unless the counters agree. It is the only time that a device is waited for."""
+    if plan.steps * (program.period or 1) < program.steps:
+        return None
 
     def read(leaf: Any) -> int:
         part = leaf.addressable_data(0) if isinstance(leaf, jax.Array) else leaf
@@ -47,7 +69,7 @@ def _calls_done(program: Program, call: Call) -> int | None:
             return int(np.asarray(part).flat[0])
 
     counts = {
-        sum(factor * read(call.leaves[place]) for place, factor in counter.items())
+        sum(factor * read(leaves[place]) for place, factor in counter.items())
         for counter in program.counters
     }
     return counts.pop() if len(counts) == 1 and min(counts) >= 0 else None

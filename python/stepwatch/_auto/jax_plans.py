@@ -41,6 +41,7 @@ class Plan:
     steps: int = 1
     period: int = 1
     weights: Leaf | None = None
+    new_weights: Leaf | None = None  # Among the results.
     batch: Leaf | None = None
     outer_axes: int = 0
     repeats: int = 1
@@ -51,6 +52,7 @@ class Plan:
     applies_model: bool = False
     # The shapes, by their hashes, of the weights that it trains or of the arguments that it reads.
     shapes: list[int] = dataclasses.field(default_factory=list, compare=False)
+    begin_again: Callable[..., None] | None = dataclasses.field(default=None, compare=False)
 
 
 class Call(NamedTuple):
@@ -116,6 +118,8 @@ def plan_results(plan: Plan, program: Program, results: Any) -> str:
         plan.wait = leaf_at(results, program.timed)
     if not plan.models:
         return ""
+    if program.new_weights is not None:
+        plan.new_weights = leaf_at(results, program.new_weights)
     named = list(named_results(results, None))
     rates = [
         place

@@ -53,6 +53,7 @@ class Program:
     axes: dict[int, Data] = dataclasses.field(default_factory=dict)  # Of every argument.
     # Each is a count of the calls so far, as factors by argument.
     counters: list[dict[int, int]] = dataclasses.field(default_factory=list)
+    new_weights: int | None = None  # The result that replaces the first model's `weights`.
     timed: int | None = None  # The smallest result that is computed, to wait for.
 
 
@@ -130,6 +131,16 @@ def read_training(program: Any, devices: dict[Any, int]) -> Program:
         losses = (_find_loss(flow, program, each, returned) for each in (group, first))
         loss = next(filter(None, losses), None) if is_certain else None
         read.models.append(Model(identity, largest, loss, group[0].divisor or 1))
+    if trained and (weights_at := read.models[0].weights) is not None:
+        versions = (
+            place
+            for place, (value, variable) in enumerate(
+                zip(flow.results, _results_of(program), strict=True)
+            )
+            if value.versions & bit_of(weights_at)
+            and shape_of(variable) == shape_of(flow.arguments[weights_at])
+        )
+        read.new_weights = next(versions, None)
     for i in range(len(flow.arguments)):
         bit = bit_of(i)
         repeats = flow.repeats.get(bit, 1) if is_certain else 1

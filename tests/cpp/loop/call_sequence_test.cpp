@@ -31,9 +31,11 @@ class CallSequenceTest : public testing::Test, private LoopOutput {
   Lines lines;
 
  private:
-  void begin(std::string_view phase) override { lines.push_back(fmt::format("begin {}", phase)); }
-  void end(std::string_view phase) override { lines.push_back(fmt::format("end {}", phase)); }
-  void add(std::string_view, const Values&, std::span<const Extra>) override {
+  void begin(std::size_t /*phase*/, std::string_view name) override {
+    lines.push_back(fmt::format("begin {}", open_ = name));
+  }
+  void end(std::size_t /*phase*/) override { lines.push_back("end " + open_); }
+  void add(std::optional<std::size_t>, const Values&, std::span<const Extra>) override {
     lines.emplace_back("add");
   }
   void step(const Values& values, std::span<const Extra> more) override {
@@ -47,12 +49,24 @@ class CallSequenceTest : public testing::Test, private LoopOutput {
   std::int64_t steps() const override { return 0; }
   void tell(std::string_view, const std::string& message) override { lines.push_back(message); }
   void introduce(const Introduction&) override {}
+
+  std::string open_;
 };
 
 TEST_F(CallSequenceTest, ACallThatUpdatesIsAStepOrAsManyAsItScansOver) {
   train(1, 3);
   train(1, 2, {.steps = 4, .learning_rate = Value(0.5)});
   EXPECT_EQ(lines, (Lines{"1 of 8 loss=3", "4 of 8 loss=2 lr=0.5"}));
+}
+
+TEST_F(CallSequenceTest, OtherWeightsAfterManyStepsMayBeginAnotherTraining) {
+  for (int step = 0; step < 25; ++step) {
+    EXPECT_FALSE(calls.may_begin_other_training(1, step != 2));
+    train(1, 3);
+  }
+  EXPECT_TRUE(calls.may_begin_other_training(2, false));
+  EXPECT_TRUE(calls.may_begin_other_training(1, false));
+  EXPECT_FALSE(calls.may_begin_other_training(1, false));  // This loop replaces them in each step.
 }
 
 TEST_F(CallSequenceTest, AnOptimizersPeriodGoesOnAfterAResume) {

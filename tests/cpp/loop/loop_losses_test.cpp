@@ -199,6 +199,18 @@ TEST(LoopLosses, TheScriptsOwnLossIsCompared) {
                "the script's 'train/loss' does not follow");
 }
 
+TEST(LoopLosses, ALossThatIsLoggedBeforeItsUpdateIsComparedWithThatStep) {
+  Replay loop;
+  for (int step = 0; step < 10; ++step) {
+    const double loss = step % 2 == 0 ? 1 : 50;
+    loop.passes(loss);
+    loop.script_logs("loss", loss);
+    loop.update();
+  }
+  loop.tracker.finish();
+  EXPECT_TRUE(loop.told.empty());
+}
+
 TEST(LoopLosses, TheScriptsOwnLossStandsInForOneThatIsLeftOut) {
   Replay loop;
   for (int step = 1; step <= 4; ++step) {

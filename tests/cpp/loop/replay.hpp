@@ -92,14 +92,15 @@ class Replay final : public LoopOutput {
     return pending.ready() ? std::get<double>(pending.value(0)) : -2;
   }
 
-  void begin(std::string_view phase) override {
-    if (!open.emplace(phase).second) throw std::logic_error("a phase began twice");
-    begun.emplace_back(phase);
+  void begin(std::size_t phase, std::string_view name) override {
+    if (!open.emplace(name).second) throw std::logic_error("a phase began twice");
+    begun.emplace_back(names_[phase] = name);
   }
-  void end(std::string_view phase) override {
-    if (open.erase(std::string(phase)) == 0) throw std::logic_error("a phase ended twice");
+  void end(std::size_t phase) override {
+    if (open.erase(names_.at(phase)) == 0) throw std::logic_error("a phase ended twice");
   }
-  void add(std::string_view /*phase*/, const Values& values, std::span<const Extra> more) override {
+  void add(std::optional<std::size_t> /*phase*/, const Values& values,
+           std::span<const Extra> more) override {
     const auto keep = [&](std::string_view name, const Amount& amount) {
       if (!amount.is_absent()) row_[std::string(name)] = amount;
     };
@@ -109,7 +110,7 @@ class Replay final : public LoopOutput {
     for (const Extra& extra : more) keep(extra.name, extra.value);
   }
   void step(const Values& values, std::span<const Extra> more) override {
-    add("", values, more);
+    add(std::nullopt, values, more);
     steps_ = values.step.value_or(steps_ + 1);
     rows.push_back(std::exchange(row_, {}));
   }
@@ -122,6 +123,7 @@ class Replay final : public LoopOutput {
   }
   void introduce(const Introduction& /*introduction*/) override {}
 
+  std::map<std::size_t, std::string> names_;
   Row row_;
   std::int64_t steps_ = 0;
 };

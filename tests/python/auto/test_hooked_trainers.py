@@ -49,8 +49,8 @@ def test_two_trainers_in_turn_are_both_kept_and_leave_nothing_in_the_model(recor
             "out", per_device_train_batch_size=2, use_cpu=True, report_to=[], save_steps=5
         )
         for _ in range(2):
-            examples = [example(i) for i in range(8)]
-            transformers.Trainer(tiny(), arguments, train_dataset=examples, callbacks=[Look]).train()
+            data = [example(i) for i in range(8)]
+            transformers.Trainer(tiny(), arguments, train_dataset=data, callbacks=[Look]).train()
     """
     _, report = record(source)
     assert (report["steps"], report["totals"]["samples"]) == (24, 48)

@@ -1,4 +1,4 @@
-"""Two ranks that share each batch ("tensor"), or divide their loss by the job's tokens ("share")."""
+"""Two ranks that share each batch ("tensor"), or divide a loss by the job's tokens ("share")."""
 
 import sys
 

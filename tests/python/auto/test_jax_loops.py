@@ -98,6 +98,34 @@ def test_a_resume_goes_on_from_the_counter_in_the_state(tmp_path):
     assert [row["step"] for row in rows_of(tmp_path / "run")] == list(range(1, 15))
 
 
+SWEEP = """
+import jax
+
+@jax.jit
+def train(state, batch, rate):
+    loss, gradient = jax.value_and_grad(lambda w: ((batch @ w) ** 2).mean())(state["w"])
+    return {"w": state["w"] - rate * gradient, "step": state["step"] + 1}, loss
+
+for rate, width in ((0.01, 4), (1e9, 4), (0.01, 6)):
+    state = {"w": jax.numpy.ones((width, 2)), "step": 0}
+    for step in range(50):
+        state = jax.device_get(state) if step == 25 else state
+        state, loss = train(state, jax.numpy.ones((8, width)), rate)
+"""
+
+
+def test_the_trainings_of_a_sweep_are_each_judged(tmp_path):
+    words = [PROGRAM, "run", "--dir", "run", "--", sys.executable, "-c", SWEEP]
+    subprocess.run(words, cwd=tmp_path, check=True, timeout=240)
+    report = stepwatch.report(tmp_path / "run")
+    assert (report["attempts"], report["steps"], report["totals"]["samples"]) == (3, 150, 1200)
+    broken = [each["text"] for each in report["findings"] if each["kind"] == "nonfinite"]
+    assert [text.partition(":")[0] for text in broken] == ["Training 2 of 3"]
+    assert [row["step"] for row in rows_of(tmp_path / "run") if "loss" in row][-50:] == list(
+        range(101, 151)
+    )
+
+
 def test_a_batch_that_spans_hosts_is_counted_once(tmp_path):
     (tmp_path / "train.py").write_text(ON_TWO_HOSTS)
     rank = f"{sys.executable} train.py 127.0.0.1:{free_port()}"
