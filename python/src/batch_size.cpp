@@ -61,7 +61,8 @@ std::optional<std::int64_t> BatchSize::of(nb::handle batch, nb::handle count) {
     if (const auto length = field.is_valid() ? length_of(field) : std::nullopt) return length;
   }
   // Batches whose size cannot be told are asked about ever more rarely.
-  if (++unknown_in_a_row_ > 2 * enough_agreements &&
+  ++unknown_in_a_row_;
+  if (unknown_in_a_row_ > 2 * enough_agreements &&
       !std::has_single_bit<std::uint64_t>(unknown_in_a_row_))
     return std::nullopt;
   const Uncompiled uncompiled;

@@ -178,6 +178,7 @@ void bind_loop(nb::module_& module) {
               "steps"_a = false, "loss"_a = false, "counts"_a = false, "pauses"_a = false,
               "data"_a = false)
           .def("leave_out_counts", [](NativeLoop& self) { self.tracker.asked.counts = true; })
+          .def("note_new_weights", [](NativeLoop& self) { self.tracker.note_new_weights(); })
           .def("begin", on_phase<&LoopTracker::begin>)
           .def("end", on_phase<&LoopTracker::end>)
           .def("switch_to", on_phase<&LoopTracker::switch_to>)

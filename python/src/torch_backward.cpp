@@ -96,7 +96,11 @@ detail::BatchCounts TorchLoop::take_counts() {
     };
     // Packed sequences are counted by a tensor.
     const bool is_packed = found.contains("samples") && shape_of(nb::object(found["samples"]));
-    counts = {read("samples"), read("tokens"), read("padded_tokens"), read("loss_tokens"),
+    counts = {read("samples"),
+              read("tokens"),
+              read("padded_tokens"),
+              read("loss_tokens"),
+              0,
               batch_is_named_ || is_packed};
   });
   return counts;
@@ -175,7 +179,7 @@ PyObject* TorchLoop::backward(const Call& call) {
     const nb::object optimizer = std::exchange(updated_in_backward_, {});
     if (tape_) return;
     loop_.attempt(the_steps, [&] {
-      had_gradient_ = has_details && weight_has_gradient();
+      if (has_details) had_gradient_ = weight_has_gradient();
       tracker_.end_backward();
       if (optimizer.is_valid()) tracker_.end_unseen_update(update_of(optimizer, {}));
     });

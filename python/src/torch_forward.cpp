@@ -120,6 +120,7 @@ TorchLoop::Input TorchLoop::read_input(Model& model, const Call& call) {
   if (const auto shape = shape_of(given)) {
     const bool has_tokens = model.has_embedding && shape->dimensions == 2 && shape->holds_ids;
     if (shape->dimensions > 1) input.counts.samples = Value(shape->rows);
+    input.counts.second_axis = shape->columns;
     if (has_tokens)
       input.counts.tokens = input.counts.padded_tokens = Value(shape->rows * shape->columns);
     if (has_tokens && model.has_padding) input.to_count = given;
@@ -150,6 +151,10 @@ PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
     detail::Forward fact{model.identity, model.is_trainable, with_gradients,
                          is_in_training_mode(module),
                          call.positional() > 0 ? address_of(call.objects[0]) : 0};
+    if (!fact.in_training_mode && call.positional() > 0) {
+      if (const auto shape = shape_of(call.objects[0]))
+        fact.rows = shape->dimensions > 1 ? shape->rows : 1;
+    }
     if (!tape_) catch_up();
     if (listener_.is_valid()) {
       nb::list arguments;

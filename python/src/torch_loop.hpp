@@ -107,7 +107,7 @@ class TorchLoop {
   std::vector<nb::object> leads_;  // Weak references to the latest models to be trained.
 
   bool is_in_backward_ = false;
-  bool had_gradient_ = false;  // After the last backward pass.
+  bool had_gradient_ = false;  // After the last backward pass that was looked at.
   bool has_denominators_ = false;
   std::vector<nb::object> scaled_;
   std::vector<nb::object> denominators_;  // So that none has another's address.

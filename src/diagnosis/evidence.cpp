@@ -39,7 +39,8 @@ std::vector<std::string> blind_spots(const RunData& run) {
   const StepTable& table = run.across_ranks();
   if (table.find(Column::Kind::data) == nullptr) {
     notes.emplace_back(
-        "No fetch was timed, so a slow loader would count as step time: wrap it in run.data().");
+        "No fetch was timed, so a slow loader would count as step time; in a Run of your own, "
+        "wrap it in run.data().");
   }
   if (run.ranks > 1 && !table.find_phase("forward") && !table.find_phase("sync")) {
     const bool compares_stacks = std::ssize(run.profile.ranks) >= run.ranks;

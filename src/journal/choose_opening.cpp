@@ -21,6 +21,7 @@ struct HistoryEnd {
   std::int64_t last_step = 0;
   bool ended_cleanly = true;
   bool of_this_command = false;
+  bool of_this_process = false;
 };
 
 bool began_since(const Attempt& attempt, std::int64_t unix_ns) {
@@ -47,7 +48,8 @@ HistoryEnd end_of_history(std::span<const Attempt> attempts, const OpeningProces
             .last_step = std::clamp(end.last_step, attempt.from_step,
                                     std::max(attempt.last_standing, attempt.from_step)),
             .ended_cleanly = end.closed && !end.has_error && !read_process_exit(file.path),
-            .of_this_command = began_since(attempt, process.command_start_unix_ns)};
+            .of_this_command = began_since(attempt, process.command_start_unix_ns),
+            .of_this_process = own != nullptr};
   }
   return {};
 }
@@ -62,10 +64,11 @@ Opening new_training_after(std::int64_t step) {
 
 Opening opening_from_save(const Save& save, const ScriptFacts& facts, const HistoryEnd& last) {
   const bool is_of_last_training = save.step > last.opening.training_start;
-  // As in a sweep whose trials all start from one checkpoint.
+  // As in a sweep whose trials all start from one checkpoint, or a script that fine-tunes its best.
   const bool branches =
       last.of_this_command &&
-      (!is_of_last_training || (last.ended_cleanly && save.step <= last.from_step));
+      (!is_of_last_training || (last.ended_cleanly && save.step <= last.from_step) ||
+       (last.of_this_process && save.step < last.last_step));
   if (branches) return new_training_after(last.last_step);
   if (facts.loaded_optimizer || facts.own_count > 0)
     return resumed_at(save.step, save.training_start);
@@ -86,6 +89,9 @@ Opening opening_without_save(const ScriptFacts& facts, const HistoryEnd& last,
   }
   if (last.last_step > 0 && (last.of_this_command || facts.loaded_anything))
     return new_training_after(last.last_step);
+  // A script may pass over the trainings that it has finished, such as folds.
+  if (!last.ended_cleanly && last.opening.training_start > 0)
+    return new_training_after(last.opening.training_start);
   return first_of_command ? Opening() : new_training_after(0);
 }
 

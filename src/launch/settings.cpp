@@ -55,8 +55,8 @@ struct Assignment {
   T number(std::string_view alternatives = "") const {
     if (const auto found = number_in<T>(value)) return *found;
     refuse(fmt::format("{} must be {}{}, not '{}'", option,
-                       std::is_integral_v<T> ? "an integer in range" : "a number", alternatives,
-                       value));
+                       std::is_integral_v<T> ? "a plain integer within its limits" : "a number",
+                       alternatives, value));
   }
   void read(bool& field) const {
     const auto truth = truth_in(value);
@@ -190,6 +190,7 @@ const Setting& setting_named(const std::string& name) {
   if (found != settings.end()) return *found;
   if (name == "dir") refuse("the directory is given by --dir");
   std::vector<std::string_view> names;
+  names.reserve(settings.size());
   for (const Setting& setting : settings) names.push_back(setting.name);
   refuse(fmt::format("'{}' is no option; the options are {}", name, fmt::join(names, ", ")));
 }

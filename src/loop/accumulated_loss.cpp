@@ -33,6 +33,23 @@ bool have_shares_of_one(Terms terms) {
   return is_close(total, 1);
 }
 
+// A denominator that is always the same may be each micro-batch's size, or the step's.
+std::optional<double> factor_by_counts(Terms terms, double denominator) {
+  for (const auto member :
+       {&BatchCounts::samples, &BatchCounts::loss_tokens, &BatchCounts::tokens}) {
+    double total = 0;
+    bool is_each_ones = true;
+    for (const Backward* term : terms) {
+      const double size = (term->counts.*member).number().value_or(NAN);
+      total += size;
+      is_each_ones &= size == denominator;
+    }
+    if (total == denominator) return 1;
+    if (is_each_ones) return 1.0 / static_cast<double>(terms.size());
+  }
+  return std::nullopt;
+}
+
 // Whether the denominator is one of the sums over ranks may be known only on the device, so the
 // choice is a part of the formula. If it is, each term is a share of the whole job's mean.
 // Otherwise the terms' sum is multiplied by `factor`.
@@ -92,11 +109,10 @@ std::optional<double> AccumulatedLoss::factor(Terms terms, int count) {
   const Scaling::Denominator& first = *denominators.front();
   // One tensor for all, such as the tokens of the whole step.
   if (first.tensor != 0 && all([&](auto* each) { return each->tensor == first.tensor; })) return 1;
-  // A number that is always the same may be each micro-batch's size, or the step's.
   const std::optional<double> number = first.amount.number();
   if (!number || !all([&](auto* each) { return each->amount.number() == number; }))
     return 1.0 / count;
-  return std::nullopt;
+  return std::ssize(terms) == count ? factor_by_counts(terms, *number) : std::nullopt;
 }
 
 }  // namespace stepwatch::detail

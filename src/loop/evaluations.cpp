@@ -8,7 +8,6 @@
 namespace stepwatch::detail {
 namespace {
 
-// An agent that acts in eval mode before each step is not being evaluated.
 constexpr int most_evaluations_in_a_row = 3;
 constexpr std::size_t most_remembered = 64;
 
@@ -37,6 +36,8 @@ bool Evaluations::after(const Forward& fact, std::int64_t steps, bool evaluating
   const bool goes_on = evaluating && (!fact.in_training_mode || is_on_other_data());
   if (evaluating && !goes_on) called_.clear();
   const bool begins = !evaluating && begins_with(fact, model, batches);
+  if (fact.with_gradients && fact.is_trainable && called_.empty())
+    same_inputs_ = std::exchange(trained_input_, fact.input) == fact.input ? same_inputs_ + 1 : 1;
   if (fact.with_gradients && fact.is_trainable && called_.size() < most_remembered)
     called_.emplace_back(fact.model, fact.in_training_mode);
   return goes_on || begins;
@@ -50,7 +51,7 @@ bool Evaluations::begins_with(const Forward& fact, Model& model, const MicroBatc
   if (is_on_other_data() && !fact.with_gradients) return true;
   if (fact.in_training_mode) return false;
   if (!model.trained_in_training_mode) return !fact.with_gradients && is_evaluated_copy(model);
-  return (*model.trained_in_training_mode || !fact.with_gradients) && is_rare();
+  return (*model.trained_in_training_mode || !fact.with_gradients) && is_no_part_of_step(fact);
 }
 
 void Evaluations::settle_calls(bool trained) {
@@ -58,7 +59,6 @@ void Evaluations::settle_calls(bool trained) {
     const auto model = models_.find(identity);
     if (!trained || model == models_.end()) continue;
     model->second.trained_in_training_mode = in_training_mode;
-    model->second.last_trained = steps_;
   }
   called_.clear();
 }
@@ -68,10 +68,9 @@ bool Evaluations::trains_in_training_mode(Identity model) const {
   return found != models_.end() && found->second.trained_in_training_mode.value_or(false);
 }
 
-std::optional<std::int64_t> Evaluations::last_trained(Identity model) const {
+bool Evaluations::was_trained(Identity model) const {
   const auto found = models_.find(model);
-  if (found == models_.end() || !found->second.trained_in_training_mode) return std::nullopt;
-  return found->second.last_trained;
+  return found != models_.end() && found->second.trained_in_training_mode.has_value();
 }
 
 // Such as an average of weights. A teacher runs before each step, and so may a target network that
@@ -83,9 +82,16 @@ bool Evaluations::is_evaluated_copy(Model& model) const {
   return is_sure && !model.is_in_every_step;
 }
 
-bool Evaluations::is_rare() {
+// An agent acts in eval mode before each step, on a few observations; a pseudo-label is made of one
+// batch. A larger input, or a full-batch loop's one input, is evaluated however often that is done.
+bool Evaluations::is_no_part_of_step(const Forward& fact) {
   if (steps_ != last_evaluation_) in_a_row_ = steps_ == last_evaluation_ + 1 ? in_a_row_ + 1 : 1;
   last_evaluation_ = steps_;
+  const auto rows = static_cast<double>(fact.rows);
+  if (trained_rows_ > 0 && rows > trained_rows_ && steps_at_fetch_ != steps_) return true;
+  if (fact.input != 0 && fact.input == trained_input_ && same_inputs_ >= most_evaluations_in_a_row)
+    return true;
+  if (rows > 0 && rows < trained_rows_ && steps_ <= most_evaluations_in_a_row) return false;
   return in_a_row_ <= most_evaluations_in_a_row;
 }
 

@@ -16,11 +16,11 @@ class Evaluations {
 
   /// The models called with gradients have been back-propagated through, or will not be.
   void settle_calls(bool trained);
+  void note_trained_rows(std::optional<double> rows) { trained_rows_ = rows.value_or(0); }
   void forget(Identity model) { models_.erase(model); }
 
   bool trains_in_training_mode(Identity model) const;
-  /// The last step in which it was trained.
-  std::optional<std::int64_t> last_trained(Identity model) const;
+  bool was_trained(Identity model) const;
 
  private:
   struct Model {
@@ -28,17 +28,19 @@ class Evaluations {
     std::int64_t last_used = -2;  // After which step, without gradients.
     bool is_in_every_step = false;
     std::optional<bool> trained_in_training_mode{};
-    std::int64_t last_trained = 0;
   };
 
   bool begins_with(const Forward& fact, Model& model, const MicroBatches& batches);
   bool is_evaluated_copy(Model& model) const;
-  bool is_rare();
+  bool is_no_part_of_step(const Forward& fact);
   bool is_on_other_data() const;
 
   std::int64_t steps_ = 0;
   std::unordered_map<Identity, Model> models_;
   std::vector<std::pair<Identity, bool>> called_;  // With whether in training mode.
+  double trained_rows_ = 0;                        // Of the last input to be trained on.
+  Identity trained_input_ = 0;
+  int same_inputs_ = 0;  // In a row, as in training on a whole graph.
   int in_a_row_ = 0;
   std::int64_t last_evaluation_ = -1;  // The step before it.
 

@@ -17,6 +17,7 @@ struct BatchCounts {
   Amount tokens{};
   Amount padded_tokens{};
   Amount loss_tokens{};
+  std::int64_t second_axis = 0;  ///< The length of that of the model's input.
   bool is_stated = false;  ///< By the batch's own fields or by the user, and not only by a shape.
   bool may_be_time_first = false;  ///< The model's input may have its examples in the second axis.
 };
@@ -35,6 +36,7 @@ struct Forward {
   bool with_gradients = true;
   bool in_training_mode = true;
   Identity input = 0;
+  std::int64_t rows = 0;   ///< Of the input, in eval mode; 0 if not known.
   Identity call_site = 0;  ///< Only if the tracker wants it.
 };
 

@@ -21,6 +21,7 @@ void LoopTracker::start(LoopOutput& output, int ranks, std::int64_t step_offset)
   output_ = &output;
   step_offset_ = step_offset;
   steps_ = 0;
+  has_new_weights_ = false;
   values_ = {};
   values_.set_ranks(ranks);
   if (trainings_++ > 0) ends_.start_over();
@@ -32,19 +33,23 @@ void LoopTracker::finish() {
   if (output_ == nullptr) return;
   release_step();
   if (!asked.steps && ends_.has_awaited_update()) end_step();
-  if (!asked.steps && passes_ > most_passes_) {
+  const bool has_unused_passes = !asked.steps && passes_ > most_passes_;
+  const std::int64_t unused =
+      has_unused_passes || skipped_.in_a_row() > 0 ? batches_.left_from_training_line() : 0;
+  skipped_.add(unused);
+  if (has_unused_passes && unused == 0) {
     output_->tell("no update",
                   fmt::format("the last {} backward passes led to no optimizer's update, and are "
                               "not recorded; for updates made by hand, use --step backward",
                               passes_));
   }
-  if (!asked.steps && !is_evaluating_ && skipped_.are_many(batches_.calls())) {
+  if (!asked.steps && !is_evaluating_ && skipped_.may_be_early_skips(batches_.calls())) {
     output_->tell("no backward",
                   fmt::format("the last {} batches were not back-propagated, so the verdict does "
                               "not cover them; see whether the script skips a loss that is NaN",
                               batches_.calls()));
   }
-  if (!std::has_single_bit<std::uint64_t>(skipped_.in_a_row())) note_skip();
+  if (skipped_.in_a_row() > logged_skips_) log_skips();
   values_.finish(*output_);
   open_.end_all(*output_);
   drop_output();
@@ -58,6 +63,7 @@ void LoopTracker::drop_output() {
   passes_ = 0;
   batches_.drop_passes();
   skipped_ = {};
+  logged_skips_ = 0;
 }
 
 void LoopTracker::begin_phase(std::size_t phase) {
@@ -148,7 +154,7 @@ void LoopTracker::begin_forward(const Forward& fact) {
   if (fact.is_trainable && fact.with_gradients) {
     const bool is_lead = batches_.lead() == 0 || batches_.lead() == fact.model;
     if (is_lead && !is_evaluating_ && skipped_.follows_skip(batches_.calls(), fact.call_site)) {
-      if (std::has_single_bit<std::uint64_t>(skipped_.in_a_row())) note_skip();
+      note_skips();
       batches_.drop_calls();
       batches_.drop_fetches(1);
     }
@@ -162,14 +168,20 @@ void LoopTracker::begin_forward(const Forward& fact) {
   begin_part(OpenPhases::forward);
 }
 
-void LoopTracker::note_skip() {
-  if (output_ == nullptr || skipped_.in_a_row() == 0) return;
+// A long run of skips is logged ever more rarely.
+void LoopTracker::note_skips() {
+  if (output_ != nullptr && skipped_.in_a_row() >= 2 * logged_skips_) log_skips();
+}
+
+void LoopTracker::log_skips() {
+  logged_skips_ = skipped_.in_a_row();
   const std::array values = {Extra{skipped_batches_key, skipped_.in_a_row()}};
   output_->log(values, output_->steps());
-  output_->tell("skipped", fmt::format("after step {} the script dropped a batch before its "
-                                       "backward pass, as for a loss that is not finite; such "
-                                       "batches are in '{}', and in no other figure",
-                                       output_->steps(), skipped_batches_key));
+  output_->tell("skipped",
+                fmt::format("after step {} the script dropped a batch before its update, "
+                            "as for a loss that is not finite; such batches are in '{}', "
+                            "and in no other figure",
+                            output_->steps(), skipped_batches_key));
 }
 
 bool LoopTracker::begins_other_training() const {
@@ -177,7 +189,7 @@ bool LoopTracker::begins_other_training() const {
   if (steps_ < (asked.steps ? 1 : least_steps_of_training) || !ends_.has_new_optimizer())
     return false;
   return has_room_for_training() && batches_.empty() && !ends_.has_updates() &&
-         batches_.lead() != 0 && !evaluations_.last_trained(batches_.lead());
+         batches_.lead() != 0 && (has_new_weights_ || !evaluations_.was_trained(batches_.lead()));
 }
 
 void LoopTracker::begin_backward(Backward&& fact) {
@@ -186,11 +198,16 @@ void LoopTracker::begin_backward(Backward&& fact) {
   is_probe_ = false;
   skipped_.backward(batches_.calls());
   evaluations_.settle_calls(true);
+  evaluations_.note_trained_rows(fact.counts.samples.number());
   models_in_pass_.clear();
   // An optimizer runs its closure again and again on the same batch.
   if (wants_backward() && !(is_updating() && !batches_.empty())) {
     has_accumulated_ |= !batches_.empty();
-    batches_.backward(std::move(fact), ends_.has_several_optimizers());
+    const int skips = batches_.backward(std::move(fact), ends_.has_several_optimizers());
+    if (skips > 0 && !asked.steps) {
+      skipped_.add(skips);
+      note_skips();
+    }
     ++passes_;
   }
   batches_.drop_calls();
@@ -221,7 +238,8 @@ void LoopTracker::abandon_update() {
 }
 
 void LoopTracker::end_update() {
-  if (update_depth_ == 0 || --update_depth_ > 0) return;
+  if (update_depth_ == 0) return;
+  if (--update_depth_ > 0) return;
   end_part(OpenPhases::optimizer);
   if (output_ == nullptr || choices.step_is_backward) return;
   release_step();
@@ -262,6 +280,8 @@ void LoopTracker::change_thread() {
 
 void LoopTracker::take_batches(const Update& update) {
   values_.add(update);
+  skipped_.update();
+  logged_skips_ = 0;
   most_passes_ = std::max(most_passes_, std::exchange(passes_, 0));
   if (batches_.empty()) return;
   Accumulated taken = batches_.take(choices.loss_is_named);
@@ -280,7 +300,7 @@ void LoopTracker::end_step() {
 }
 
 void LoopTracker::end_step(Values& told, std::span<const Extra> told_extras) {
-  is_step_held_ = false;
+  is_step_held_ = has_new_weights_ = false;
   end_joined_forward();
   ends_.end_step();
   ++steps_;

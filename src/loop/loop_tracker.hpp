@@ -66,6 +66,8 @@ class LoopTracker {
   void abandon_update();
   /// An update that was compiled, or made inside the backward pass, is over.
   void end_unseen_update(Update fact);
+  /// Weights have been loaded or initialised.
+  void note_new_weights() { has_new_weights_ = !asked.steps; }
   /// Facts now come from another thread.
   void change_thread();
   /// While it is set, facts have no time of their own: they are a replayed graph's.
@@ -94,7 +96,7 @@ class LoopTracker {
   Identity lead_model() const { return batches_.lead(); }
   bool has_passes() const { return !batches_.empty(); }
   bool is_updating() const { return update_depth_ > 0; }
-  /// Whether the next backward pass is of a new model with a new optimizer, as in a sweep.
+  /// Whether the next backward pass is of new weights with a new optimizer, as in a sweep.
   bool begins_other_training() const;
   bool has_room_for_training() const { return trainings_ < most_trainings; }
   /// Loading an optimizer's state may make an update with no gradient, which begins no training.
@@ -122,7 +124,8 @@ class LoopTracker {
   }
   void set_evaluating(bool evaluating);
   void note_work();
-  void note_skip();
+  void note_skips();
+  void log_skips();
   void take_batches(const Update& update);
   void end_or_hold_step();
   void release_step() {
@@ -151,6 +154,7 @@ class LoopTracker {
   bool is_replaying_ = false;
   bool is_introduced_ = false;
   bool has_accumulated_ = false;
+  bool has_new_weights_ = false;  // Since the last step.
   bool has_work_ = false;
   bool is_probe_ = false;
   bool has_probes_ = false;  // Since the last update.
@@ -159,7 +163,8 @@ class LoopTracker {
   int trainings_ = 0;
   int update_depth_ = 0;  // One optimizer may call another.
   Update update_;
-  std::int64_t passes_ = 0;  // Backward ones, since the last update.
+  std::int64_t passes_ = 0;        // Backward ones, since the last update.
+  std::int64_t logged_skips_ = 0;  // Of those in a row.
   std::int64_t most_passes_ = 0;
 };
 

@@ -9,18 +9,10 @@ namespace {
 
 // Beyond so many, backward passes are for something other than an update.
 constexpr std::size_t most_passes = 4096;
-constexpr std::size_t most_sizes = 256;
-// Accelerate's loader and prefetchers are a batch or two ahead of the model.
-constexpr std::size_t most_fetched_ahead = 2;
+// So many updates show whether the loop moves its gradients.
+constexpr int first_updates = 2;
 constexpr std::array count_members = {&BatchCounts::samples, &BatchCounts::tokens,
                                       &BatchCounts::padded_tokens, &BatchCounts::loss_tokens};
-
-Amount take_sum(std::deque<std::optional<std::int64_t>>& sizes, std::size_t count) {
-  std::optional<std::int64_t> total = 0;
-  for (; count > 0 && !sizes.empty(); --count, sizes.pop_front())
-    total = total && sizes.front() ? std::optional(*total + *sizes.front()) : std::nullopt;
-  return total ? Value(*total) : Value();
-}
 
 bool have_same_divisors(const Backward& one, const Backward& other) {
   return one.scaling && other.scaling && !one.scaling->divisors.empty() &&
@@ -31,19 +23,12 @@ bool have_same_divisors(const Backward& one, const Backward& other) {
 
 void MicroBatches::fetched(std::optional<std::int64_t> samples, bool keep) {
   ++fetches_;
-  if (!keep) return;
-  drop_fetches(most_sizes - 1);
-  sizes_.push_back(samples);
-}
-
-void MicroBatches::drop_fetches(std::size_t kept) {
-  while (sizes_.size() > kept) sizes_.pop_front();
+  if (keep) sizes_.add(samples);
 }
 
 void MicroBatches::drop_passes() {
   passes_.clear();
   count_ = 0;
-  has_whole_batch_ = false;
 }
 
 void MicroBatches::forward(const Forward& fact) {
@@ -56,14 +41,23 @@ void MicroBatches::forward(const Forward& fact) {
   input_ = fact.input;
 }
 
-void MicroBatches::backward(Backward&& fact, bool has_several_optimizers) {
+MicroBatches::Clearing MicroBatches::clearing_before(const Backward& fact) const {
+  if (empty() || !fact.was_cleared) return Clearing::none;
+  const Backward& last = passes_.back().fact;
+  const bool is_same_line = last.call_site == 0 || last.call_site == fact.call_site;
+  if (!is_same_line && !have_same_divisors(fact, last)) return Clearing::probe;
+  const bool is_usual = updates_ < first_updates || first_updates_with_clearing_ == first_updates;
+  return is_usual ? Clearing::move : Clearing::skip;
+}
+
+int MicroBatches::backward(Backward&& fact, bool has_several_optimizers) {
   if (passes_.size() == most_passes) drop_passes();
-  // Gradients that are cleared between passes from one line have been moved to a buffer, as under
-  // ZeRO. Those from another line were an attack's or a probe's, and were thrown away.
-  const bool were_thrown_away = !empty() && fact.was_cleared &&
-                                fact.call_site != passes_.back().fact.call_site &&
-                                !have_same_divisors(fact, passes_.back().fact);
-  const bool is_same_batch = were_thrown_away && fetches_ > 0 && latest_.fetches == fetches_;
+  const Clearing clearing = clearing_before(fact);
+  const int skipped = clearing == Clearing::skip ? count_ : 0;
+  has_moved_gradients_ |= clearing == Clearing::move;
+  const bool were_thrown_away = clearing == Clearing::probe || clearing == Clearing::skip;
+  const bool is_same_batch =
+      clearing == Clearing::probe && fetches_ > 0 && latest_.fetches == fetches_;
   if (is_same_batch) fact.counts = passes_.front().fact.counts;
   if (were_thrown_away) drop_passes();
 
@@ -72,10 +66,7 @@ void MicroBatches::backward(Backward&& fact, bool has_several_optimizers) {
     --latest_.calls_left;
     fact.counts = counts_ahead_;
   } else if (begins) {
-    const std::size_t sizes_before = sizes_.size();
-    if (!is_same_batch) measure(fact.counts);
-    // If the loader's sizes were used, they cover all the calls.
-    const bool covers_all = sizes_.size() != sizes_before || has_whole_batch_;
+    const bool covers_all = is_same_batch || sizes_.correct(fact.counts, calls_);
     const std::size_t calls_left =
         (empty() ? 0 : latest_.calls_left) + (calls_ > 0 ? calls_ - 1 : 0);
     latest_ = {lead_, input_, fact.call_site, fetches_, calls_left};
@@ -87,6 +78,13 @@ void MicroBatches::backward(Backward&& fact, bool has_several_optimizers) {
   count_ += begins ? 1 : 0;
   if (!repeats) passes_.emplace_back(std::move(fact), begins);
   drop_calls();
+  return skipped;
+}
+
+std::int64_t MicroBatches::left_from_training_line() const {
+  return std::ranges::count_if(passes_, [&](const Pass& pass) {
+    return pass.begins_micro_batch && pass.fact.call_site == training_line_;
+  });
 }
 
 bool MicroBatches::begins_micro_batch(const Backward& fact, bool has_several_optimizers) const {
@@ -100,29 +98,6 @@ bool MicroBatches::begins_micro_batch(const Backward& fact, bool has_several_opt
   if (latest_.lead != 0 && lead_ != latest_.lead) return false;
   // A GAN's real and fake halves are one loss.
   return is_same_line || (calls_ > 0 && !(has_several_optimizers && count_ == 1));
-}
-
-// A loader's batch sizes are surer than the shape of the model's input.
-void MicroBatches::measure(BatchCounts& counts) {
-  const std::optional<double> rows = counts.samples.number();
-  const auto is_rows = [&](auto size) { return size && static_cast<double>(*size) == rows; };
-  if (std::ranges::any_of(sizes_, is_rows)) {
-    if (calls_ > 1 && sizes_.size() > 1) {
-      counts = {.samples = take_sum(sizes_, calls_)};
-    } else {
-      sizes_.pop_front();
-    }
-    drop_fetches(most_fetched_ahead);
-  } else if (counts.is_stated) {
-    sizes_.clear();
-  } else if (!sizes_.empty()) {
-    counts.samples = take_sum(sizes_, sizes_.size());
-    has_whole_batch_ = true;
-  } else if (has_whole_batch_) {
-    counts.samples = Value(0);
-  } else if (counts.may_be_time_first && fetches_ == 0) {
-    counts.samples = {};
-  }
 }
 
 // Returns false if the loss cannot be told from its passes.
@@ -147,6 +122,10 @@ bool MicroBatches::add_terms(std::span<const Pass> passes, bool loss_is_named) {
 
 Accumulated MicroBatches::take(bool loss_is_named) {
   Accumulated all{.micro_batches = count_, .is_unscaled = passes_.front().fact.is_unscaled};
+  if (std::exchange(has_moved_gradients_, false) && updates_ < first_updates)
+    ++first_updates_with_clearing_;
+  ++updates_;
+  if (const Identity line = passes_.back().fact.call_site; line != 0) training_line_ = line;
   terms_.clear();
   // Nothing shows which of several returned gradients the update is made from.
   all.is_unclear =

@@ -1,9 +1,8 @@
 // The fetches and passes since the last update, sorted into micro-batches.
 #pragma once
 
-#include <deque>
-
 #include "loop/accumulated_loss.hpp"
+#include "loop/loader_sizes.hpp"
 
 namespace stepwatch::detail {
 
@@ -22,21 +21,22 @@ class MicroBatches {
   void fetched(std::optional<std::int64_t> samples, bool keep);
   /// A call with gradients of a model that is trained.
   void forward(const Forward& fact);
-  void backward(Backward&& fact, bool has_several_optimizers);
+  /// Returns how many micro-batches before it the script has skipped, by clearing their gradients.
+  int backward(Backward&& fact, bool has_several_optimizers);
   /// With `loss_is_named`, each pass's value is the user's variable as it was then.
   Accumulated take(bool loss_is_named);
 
-  /// The calls so far lead to no backward pass, and nor do the batches fetched, except the `kept`
-  /// latest ones.
+  /// The calls so far lead to no backward pass.
   void drop_calls() { lead_ = calls_ = 0; }
-  void drop_fetches(std::size_t kept = 0);
+  void drop_fetches(std::size_t kept = 0) { sizes_.drop(kept); }
   void drop_passes();
 
   bool empty() const { return passes_.empty(); }
   /// The first model to be called since the last backward pass, and how often it has been.
   Identity lead() const { return lead_; }
   std::int64_t calls() const { return static_cast<std::int64_t>(calls_); }
-  std::int64_t fetches() const { return fetches_; }
+  /// The micro-batches without an update that came from where the last trained one did.
+  std::int64_t left_from_training_line() const;
   bool has_fetched_since_lead() const { return fetches_ > fetches_at_lead_; }
 
  private:
@@ -46,15 +46,26 @@ class MicroBatches {
     bool begins_micro_batch = false;
   };
 
+  // What it means that gradients were cleared between two passes.
+  enum class Clearing : std::uint8_t {
+    none,
+    move,   // As in every step, they went to a buffer, as under ZeRO.
+    probe,  // They were an attack's, from another line.
+    skip,   // The script has left out an update, as for a gradient that is not finite.
+  };
+
+  Clearing clearing_before(const Backward& fact) const;
   bool begins_micro_batch(const Backward& fact, bool has_several_optimizers) const;
-  void measure(BatchCounts& counts);
   bool add_terms(std::span<const Pass> micro_batch, bool loss_is_named);
 
-  // Of the batches that have not been trained on yet.
-  std::deque<std::optional<std::int64_t>> sizes_;
+  LoaderSizes sizes_;
   std::int64_t fetches_ = 0;
   std::int64_t fetches_at_lead_ = 0;
-  bool has_whole_batch_ = false;  // A loader's, which later micro-batches may be parts of.
+
+  std::int64_t updates_ = 0;
+  int first_updates_with_clearing_ = 0;
+  bool has_moved_gradients_ = false;  // Since the last update.
+  Identity training_line_ = 0;
 
   Identity lead_ = 0;
   Identity input_ = 0;

@@ -1,5 +1,5 @@
-// Batches that the training loop drops between the forward and the backward pass, as scripts do
-// when the loss is not finite.
+// Batches that the training loop drops before their update, as scripts do when the loss or the
+// gradient is not finite.
 #pragma once
 
 #include <bit>
@@ -30,16 +30,20 @@ class SkippedBatches {
 
   void backward(std::int64_t calls) {
     if (calls == 0) return;
-    if (site_ != 0) insert(training_sites_, std::exchange(site_, 0));
+    // After many calls, the first may have been a rollout's.
+    if (site_ != 0 && calls <= most_usual_calls) insert(training_sites_, site_);
+    site_ = 0;
     ++passes_;
+    ++all_passes_;
     alike_ = calls == usual_calls_ ? alike_ + 1 : 1;
     usual_calls_ = calls;
-    in_a_row_ = 0;
   }
+  void add(std::int64_t batches) { in_a_row_ += batches; }
+  void update() { in_a_row_ = 0; }
 
-  /// Whether so many calls are more than one backward pass is likely to have been for.
-  bool are_many(std::int64_t calls) const {
-    return calls > 4 * std::max<std::int64_t>(usual_calls_, 1);
+  /// Whether these last calls may be skips that began before the loop's usual shape was known.
+  bool may_be_early_skips(std::int64_t calls) const {
+    return all_passes_ < steady_passes && calls > 4 * std::max<std::int64_t>(usual_calls_, 1);
   }
 
   /// The loop runs from another place now.
@@ -56,7 +60,8 @@ class SkippedBatches {
     return alike_ >= steady_passes && usual_calls_ <= most_usual_calls && calls >= usual_calls_;
   }
 
-  std::uint64_t passes_ = 0;
+  std::uint64_t passes_ = 0;  // From this place.
+  std::uint64_t all_passes_ = 0;
   std::uint64_t alike_ = 0;  // Passes in a row with the usual number of calls.
   std::int64_t usual_calls_ = 0;
   std::int64_t in_a_row_ = 0;

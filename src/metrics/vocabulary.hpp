@@ -15,7 +15,7 @@ namespace stepwatch::detail {
 inline constexpr std::uint32_t max_extras = 16'384;
 inline constexpr std::uint32_t max_phases = 1'024;
 inline constexpr std::size_t max_name_bytes = 256;
-/// Logged by `stepwatch run`: batches in a row that the script dropped before their backward pass.
+/// Logged by `stepwatch run`: batches in a row that the script dropped before their update.
 inline constexpr std::string_view skipped_batches_key = "skipped_batches";
 
 class Names {

@@ -110,6 +110,11 @@ inline void RankAccumulator::add_timed(const Step& step, StepSums& row) {
 }
 
 void RankAccumulator::on_phase(const Span& span) {
+  if (span.in_pause) inner_end_ns_ = span.end_ns;
+  if (span.pause && !span.in_pause) {
+    const bool is_inferred = span.sums == nullptr && inner_end_ns_ > span.begin_ns;
+    last_pause_ = {span.end_ns, is_inferred ? span.end_ns - inner_end_ns_ : 0};
+  }
   if ((span.sums == nullptr && !span.pause) || !stands(span.step)) return;
   const std::string& name = names().phases.text(span.name);
   if (name == "checkpoint") output_.checkpoints.insert(span.step);
@@ -210,7 +215,16 @@ RankShare RankAccumulator::share() const {
 }
 
 RankLife RankAccumulator::life() const {
-  const Step tail = timeline().tail_at(end_ns());
+  Step tail = timeline().tail_at(end_ns());
+  // The hooks of `stepwatch run` see an evaluation end only when training goes on. What follows the
+  // last call in the last one, such as an upload, is no part of it.
+  constexpr std::int64_t longest_close_ns = 1'000'000'000;
+  if (header().opening && closed() && !tail.pauses.empty() &&
+      names().phases.text(tail.pauses.back().phase) == "eval" &&
+      end_ns() - last_pause_.end_ns < longest_close_ns) {
+    std::int64_t& time_ns = tail.pauses.back().time_ns;
+    time_ns -= std::clamp<std::int64_t>(last_pause_.idle_ns, 0, std::max<std::int64_t>(time_ns, 0));
+  }
   RankLife life = life_;
   life.end_ns = std::max(life.standing_end_ns, life.lost_end_ns) + tail.time_ns + tail.pause_ns;
   life.tail_stall_ns = tail.stall_ns;

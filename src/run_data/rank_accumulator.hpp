@@ -96,6 +96,11 @@ class RankAccumulator final : public RankReader, IntervalAggregator::Listener {
   std::optional<std::deque<RecentStep>> recent_;
   std::int64_t clock_ns_ = 0;  // As Totals::wall_ns.
   std::int64_t previous_uncertainty_ns_ = 0;
+  std::int64_t inner_end_ns_ = 0;  // Of the last phase inside a pause.
+  struct {
+    std::int64_t end_ns = 0;
+    std::int64_t idle_ns = 0;  // From the last phase inside it to its end.
+  } last_pause_;
   bool superseded_ = false;
   bool has_loss_ = false;
   bool has_timed_step_ = false;

@@ -145,7 +145,9 @@ def plan_results(plan: Plan, program: Program, results: Any) -> str:
             )
         elif not model.added_to:
             model.factor = loss.factor
-        places.append("what is added to " * bool(model.added_to) + "its result " + ".".join(words))
+        places.append(
+            "what it adds to a running sum" if model.added_to else "its result " + ".".join(words)
+        )
     return " and ".join(places) or "left out"
 
 

@@ -11,7 +11,7 @@ from torch.optim import optimizer as optimizer_module
 from .._core import Tape
 from .._trainers.scaling import watch_packing
 from . import checkpoints, torch_meshes
-from .recording import STEPS, guarded, replace
+from .recording import STEPS, guarded, recording, replace
 from .torch_front import Front
 
 front = Front()
@@ -23,6 +23,7 @@ _tapes: weakref.WeakKeyDictionary[Any, Tape] = weakref.WeakKeyDictionary()
 def hook_torch(module: Any) -> None:
     _hook_passes()
     _hook_updates()
+    _hook_new_weights()
     _hook_scaler()
     _hook_cuda_graphs()
     watch_packing()
@@ -62,6 +63,14 @@ def _hook_updates() -> None:
     replace(torch.optim.Optimizer, "__init__", lambda new, /, *_, **__: new, add)
     optimizer_module.register_optimizer_step_pre_hook(_before_update)
     optimizer_module.register_optimizer_step_post_hook(_after_update)
+
+
+def _hook_new_weights() -> None:
+    """A sweep may use one model for all its trials. Nearly every model has one of these layers."""
+    note = guarded(STEPS)(lambda *_, **__: recording.loop.note_new_weights())
+    replace(torch.nn.Module, "load_state_dict", note)
+    for layer in (torch.nn.Linear, torch.nn.modules.conv._ConvNd):
+        replace(layer, "reset_parameters", note)
 
 
 def _hook_scaler() -> None:

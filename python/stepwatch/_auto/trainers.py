@@ -11,7 +11,7 @@ from .._run.run import Run
 from .._signals import pass_on_if_the_scripts
 from .._trainers.callback import Host, TrainerCallback
 from .._warnings import first_line, print_warning
-from .recording import recording, replace
+from .recording import guarded, recording, replace
 from .settings import setting
 from .torch_hooks import front
 
@@ -58,7 +58,7 @@ def _hold() -> None:
     recording.loop.ask(steps=True, loss=True, counts=True, pauses=True, data=True)
 
 
-def _release(*_: object) -> None:
+def _release() -> None:
     if recording.run is None:
         recording.is_held = False
         recording.loop.ask()
@@ -81,24 +81,34 @@ def _host_callbacks() -> None:
     TrainerCallback._host = _Launched()
 
 
-def hook_lightning(module: Any) -> None:
-    def before_fit(trainer: Any, /, *_: Any, **__: Any) -> bool:
+def _lend_callback(trainer_class: Any, method: str, adapter: str, first: bool) -> None:
+    """The trainer has the callback only during that call."""
+
+    def callbacks_of(trainer: Any) -> list[Any]:
+        callbacks: list[Any] = getattr(trainer, "callback_handler", trainer).callbacks
+        return callbacks
+
+    def before(trainer: Any, /, *_: Any, **__: Any) -> Any:
         _hold()
-        _add_callback("lightning", trainer.callbacks, first=True)
-        return True
+        _add_callback(adapter, callbacks_of(trainer), first)
+        return trainer
+
+    def after(trainer: Any, _result: object) -> None:
+        _release()
+        if recording.run is None:  # After an exception, the callback has yet to close its run.
+            callbacks = callbacks_of(trainer)
+            callbacks[:] = [c for c in callbacks if not getattr(c, "_added_by_hooks", False)]
 
     _host_callbacks()
-    replace(module.Trainer, "fit", before_fit, _release)
+    replace(trainer_class, method, guarded(adapter)(before), guarded(adapter)(after))
+
+
+def hook_lightning(module: Any) -> None:
+    _lend_callback(module.Trainer, "fit", "lightning", first=True)
 
 
 def hook_transformers(module: Any) -> None:
-    def before_train(trainer: Any, /, *_: Any, **__: Any) -> bool:
-        _hold()
-        _add_callback("transformers", trainer.callback_handler.callbacks)
-        return True
-
-    _host_callbacks()
-    replace(module.Trainer, "train", before_train, _release)
+    _lend_callback(module.Trainer, "train", "transformers", first=False)
 
 
 def hook_torchtnt(module: Any) -> None:

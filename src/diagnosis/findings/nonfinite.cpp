@@ -170,7 +170,7 @@ void report_lost_scale(DiagnosisContext& context) {
        .urgent = true});
 }
 
-// Under `stepwatch run` a loss is seen only when it is back-propagated.
+// Under `stepwatch run` a loss is recorded only with its update.
 void report_skipped_batches(DiagnosisContext& context) {
   const auto curve = context.run.facts.find(std::string(skipped_batches_key));
   if (curve == context.run.facts.end()) return;
@@ -180,9 +180,10 @@ void report_skipped_batches(DiagnosisContext& context) {
       {.kind = "nonfinite",
        .step = last.step,
        .verdict = fmt::format("The script has skipped every batch since step {}.", last.step),
-       .text = fmt::format("After step {}, {:.0f} batches in a row had a forward pass and no "
-                           "backward pass. Scripts skip a batch whose loss is NaN or infinite.",
-                           last.step, last.value),
+       .text =
+           fmt::format("After step {}, {:.0f} batches in a row led to no update. Scripts skip a "
+                       "batch whose loss or gradient is NaN or infinite.",
+                       last.step, last.value),
        .advice = "Print the loss where the script skips. If the weights are NaN, resume from a "
                  "checkpoint before that step.",
        .marks = {last.step},

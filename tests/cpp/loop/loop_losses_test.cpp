@@ -26,7 +26,11 @@ TEST(LoopLosses, UnderAccumulationItIsTheMeanMicroBatchs) {
          const double divisor = i == 1 ? 2 : 4;
          return Scaled(mean / divisor, {.divisors = {divisor}});
        }},
-      // A constant may be a micro-batch's size or the step's, and compiled code shows nothing.
+      // A plain number that is the step's samples, or each micro-batch's.
+      {5, [](double mean, Identity i) { return Scaled(mean / 3, divided_by(24, i)); }},
+      {5, [](double mean, Identity i) { return Scaled(mean, divided_by(8, i)); }},
+      // Another constant may be a micro-batch's size or the step's, and compiled code shows
+      // nothing.
       {-1, [](double mean, Identity i) { return Scaled(mean, divided_by(10, i)); }},
       {-1, [](double mean, Identity) { return Scaled(mean / 3, {.is_hidden = true}); }},
   };
@@ -129,6 +133,22 @@ TEST(LoopLosses, ForwardPassesMadeAheadAreMicroBatches) {
   loop.update();
   EXPECT_EQ(loop.column("loss"), Numbers{3});
   EXPECT_EQ(loop.column("samples"), Numbers{8});
+}
+
+TEST(LoopLosses, ALoadersBatchThatMakesSeveralUpdatesIsCountedOnce) {
+  const auto samples_of = [](std::initializer_list<std::int64_t> rows, std::int64_t second_axis) {
+    Replay loop;
+    loop.fetch(64);
+    for (const std::int64_t each : rows) {
+      loop.forward();
+      loop.backward({.counts = {.samples = Value(each), .second_axis = second_axis}});
+      loop.update();
+    }
+    return loop.column("samples");
+  };
+  EXPECT_EQ(samples_of({32, 32}, 3), (Numbers{32, 32}));
+  EXPECT_EQ(samples_of({24, 24, 16}, 3), (Numbers{64, 0, 0}));
+  EXPECT_EQ(samples_of({32, 32, 32}, 64), (Numbers{64, 0, 0}));  // The first axis is time.
 }
 
 TEST(LoopLosses, AnAttacksGradientsAreThrownAway) {

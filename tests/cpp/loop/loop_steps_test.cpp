@@ -79,6 +79,17 @@ TEST(LoopSteps, AnEvaluationLastsUntilTheModelTrainsOrIsSaved) {
   EXPECT_EQ(loop.times_begun("eval"), 2);
 }
 
+TEST(LoopSteps, InEveryStepOnlyALargeInputIsEvaluated) {
+  for (const auto& [rows, evaluations] : {std::pair(200, 10), std::pair(1, 0)}) {
+    Replay loop;
+    for (int step = 0; step < 10; ++step) {
+      loop.plain_steps(1);
+      loop.forward({.model = 1, .with_gradients = false, .in_training_mode = false, .rows = rows});
+    }
+    EXPECT_EQ(loop.times_begun("eval"), evaluations);
+  }
+}
+
 TEST(LoopSteps, ATeacherInEveryStepIsNoEvaluation) {
   Replay loop;
   for (int step = 0; step < 10; ++step) {

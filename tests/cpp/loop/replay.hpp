@@ -70,6 +70,7 @@ class Replay final : public LoopOutput {
   /// That value of each step, or -1 where it has none.
   std::vector<double> column(const std::string& name) const {
     std::vector<double> numbers;
+    numbers.reserve(rows.size());
     for (const Row& row : rows) numbers.push_back(row.contains(name) ? resolve(row.at(name)) : -1);
     return numbers;
   }

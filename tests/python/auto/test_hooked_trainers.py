@@ -22,6 +22,7 @@ LIGHTNING = """
     trainer = lightning.Trainer(max_steps=20, **quiet)
     Tuner(trainer).lr_find(Module(), data, max_lr=1e9, num_training=30)
     trainer.fit(Module(), data)
+    assert "Stepwatch" not in repr(trainer.callbacks)
     trainer.save_checkpoint("saved.ckpt")
     assert torch.load("saved.ckpt")["callbacks"] == {}
     lightning.Trainer(max_steps=30, **quiet).fit(Module(), data, ckpt_path="saved.ckpt")

@@ -46,14 +46,17 @@ def test_without_an_optimiser_each_backward_pass_is_a_step_with_its_batch(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("rest", "warning"),
+    ("source", "warning"),
     [
-        ("for _ in range(9): model(inputs).sum().backward()", "last 9 backward passes led to no"),
-        ("for x in torch.utils.data.DataLoader(inputs): model(x)", "batches were not back-prop"),
+        (
+            "train()\nfor _ in range(9): model(torch.ones(4)).sum().backward()",
+            "last 9 backward passes",
+        ),
+        ("train(1)\nfor _ in range(9): model(torch.ones(4))", "batches were not back-propagated"),
     ],
 )
-def test_work_after_the_last_step_is_warned_of(record, rest, warning):
-    assert warning in record(f"train(); inputs = torch.ones(9, 4)\n{rest}")[0].stderr
+def test_work_after_the_last_step_is_warned_of(record, source, warning):
+    assert warning in record(source)[0].stderr
 
 
 def test_a_scaler_that_skips_every_update_is_no_all_clear(record):
@@ -113,16 +116,38 @@ def test_scalars_for_tensorboard_and_wandb_are_kept(record, tmp_path):
     assert [curves[key] for key in keys] == [([0], [1]), ([30], [2]), ([30], [3]), ([30], [4])]
 
 
-def test_a_script_that_skips_every_batch_from_some_step_on_fails_the_check(record):
-    source = """
-        for step in range(100):
-            loss = model(torch.ones(2, 4)).square().mean() * (torch.nan if step >= 60 else 1)
-            if loss.isfinite():
-                loss.backward()
-                optimizer.step()
-    """
+SKIPPING = """
+    for step in range(100):
+        loss = model(torch.ones(2, 4)).square().mean() * (torch.nan if {is_bad} else 1)
+        if {before_backward} and not loss.isfinite():
+            continue
+        loss.backward()
+        if model.weight.grad.isfinite().all():
+            optimizer.step()
+        optimizer.zero_grad({to_none})
+"""
+
+
+@pytest.mark.parametrize(("before_backward", "to_none"), [(1, True), (0, True), (0, False)])
+def test_skipping_every_batch_from_some_step_on_fails_the_check(record, before_backward, to_none):
+    source = SKIPPING.format(is_bad="step >= 60", before_backward=before_backward, to_none=to_none)
     first = record(source)[1]["findings"][0]
     assert (first["kind"], first["step"]) == ("nonfinite", 60)
+
+
+@pytest.mark.parametrize("before_backward", [True, False])
+def test_a_few_skipped_batches_are_in_no_step(record, before_backward):
+    source = SKIPPING.format(is_bad="step % 10 == 5", before_backward=before_backward, to_none=True)
+    _, report = record(source)
+    assert (report["steps"], report["totals"]["samples"]) == (90, 180)
+    assert "nonfinite" not in {each["kind"] for each in report["findings"]}
+
+
+def test_an_upload_after_the_last_evaluation_is_no_part_of_it(record):
+    _, report = record(
+        "train()\nwith torch.no_grad(): model.eval()(torch.ones(2, 4))\ntime.sleep(2)"
+    )
+    assert 0 < report["wall_s"]["eval"] < 1 < report["wall_s"]["other"]
 
 
 LOGGING = """
@@ -145,16 +170,19 @@ def test_a_factor_between_the_scripts_loss_and_the_recorded_one_is_explained(rec
 
 
 def test_the_scripts_loss_is_used_where_the_scaling_is_unclear(record, tmp_path):
-    done, _ = record(LOGGING.format(divisor="2"))
-    assert [row["loss"] for row in steps_of(tmp_path / "run")] == list(range(1, 11))
+    done, _ = record(LOGGING.format(divisor="3"))
+    assert [row["loss"] for row in steps_of(tmp_path / "run")] == pytest.approx(
+        [2 * step / 3 for step in range(1, 11)]
+    )
     assert "the loss is the script's own 'train/loss'" in done.stderr
     assert "--loss" not in done.stderr.replace("--step, --loss", "")
 
 
-def test_trainings_in_one_process_are_each_judged(record):
-    source = """
+@pytest.mark.parametrize("renew", ["model = torch.nn.Linear(4, 1)", "model.reset_parameters()"])
+def test_trainings_in_one_process_are_each_judged(record, renew):
+    source = f"""
         for rate in (0.01, 1e9, 0.01):
-            model = torch.nn.Linear(4, 1)
+            {renew}
             optimizer = torch.optim.SGD(model.parameters(), rate)
             for _ in range(40):
                 optimizer.zero_grad()
@@ -165,6 +193,33 @@ def test_trainings_in_one_process_are_each_judged(record):
     assert (report["steps"], report["totals"]["samples"]) == (120, 240)
     broken = [each["text"] for each in report["findings"] if each["kind"] == "nonfinite"]
     assert [text.partition(":")[0] for text in broken] == ["Training 2 of 3"]
+
+
+def test_a_fine_tuning_of_an_earlier_checkpoint_hides_no_step(record):
+    source = """
+        train()
+        torch.save((model.state_dict(), optimizer.state_dict()), "best.pt")
+        train()
+        optimizer = torch.optim.Adam(model.parameters())
+        for owner, state in zip((model, optimizer), torch.load("best.pt")):
+            owner.load_state_dict(state)
+        train()
+    """
+    _, report = record(source)
+    assert (report["steps"], report["totals"]["samples"]) == (90, 180)
+
+
+def test_a_relaunch_that_does_only_the_failed_fold_keeps_the_others(record):
+    source = """
+        for fold in {folds}:
+            model = torch.nn.Linear(4, 1)
+            optimizer = torch.optim.Adam(model.parameters())
+            train()
+        {end}
+    """
+    record(source.format(folds=(1, 2, 3), end="1 / 0"), status=1)
+    _, report = record(source.format(folds=(3,), end=""))
+    assert (report["state"], report["steps"]) == ("finished", 90)
 
 
 def test_an_optimizer_for_each_epoch_makes_one_training_and_no_late_step(record, tmp_path):

@@ -1,0 +1,29 @@
+// A micro-batch's samples, from the sizes of a loader's batches and the shape of the model's input.
+#pragma once
+
+#include <deque>
+
+#include "loop/facts.hpp"
+
+namespace stepwatch::detail {
+
+class LoaderSizes {
+ public:
+  /// `samples` is nothing if the batch's size cannot be told.
+  void add(std::optional<std::int64_t> samples);
+  /// Forgets the batches that were fetched, except the `kept` latest ones.
+  void drop(std::size_t kept = 0);
+  /// Corrects the counts of the model's input, after so many calls of the model. Returns whether
+  /// they now cover all those calls.
+  bool correct(BatchCounts& counts, std::size_t calls);
+
+ private:
+  std::optional<std::int64_t> take(std::size_t count);
+
+  std::deque<std::optional<std::int64_t>> sizes_;  // Of the batches not trained on yet.
+  bool has_loader_ = false;
+  // Of a batch that has been counted whole, what later passes may yet take as their part.
+  double counted_ahead_ = 0;
+};
+
+}  // namespace stepwatch::detail
