@@ -1,4 +1,7 @@
 // TorchLoop: a loader's fetches, and the calls of models.
+#include <Python.h>
+#include <frameobject.h>
+
 #include <algorithm>
 
 #include "arguments.hpp"
@@ -17,6 +20,17 @@ constexpr int frames_of_forward = 64;
 bool is_in_training_mode(nb::handle module) {
   static const nb::handle training = interned("training");
   return nb::getattr(module, training, Py_True).is(Py_True);
+}
+
+// The instruction that has called `Module.__call__`.
+detail::Identity calling_instruction() {
+  static const nb::handle instruction = interned("f_lasti");
+  const nb::object caller =
+      nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(PyEval_GetFrame())));
+  if (!caller.is_valid()) return 0;
+  const nb::object code = nb::steal(
+      reinterpret_cast<PyObject*>(PyFrame_GetCode(reinterpret_cast<PyFrameObject*>(caller.ptr()))));
+  return address_of(code) + (nb::cast<detail::Identity>(nb::getattr(caller, instruction)) << 48);
 }
 
 bool may_hold_tokens(nb::handle dict) {
@@ -167,6 +181,7 @@ PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
     const detail::Identity lead = tracker_.lead_model();
     if (trains && (lead == 0 || lead == model.identity || tracker_.is_evaluating())) {
       if (tracker_.wants_call_site() && !tape_) fact.call_site = call_site(frames_of_forward);
+      fact.line = calling_instruction();
       input.weak_module = model.weak_module;
       if (!tracker_.asked.counts)
         loop_.attempt(the_counts, [&] { input = read_input(model, call); });

@@ -28,8 +28,10 @@ bool CallSequence::may_begin_other_training(Identity model, bool has_returned_we
   const bool is_settled =
       steps_.done() >= least_steps_of_training && tracker_.has_room_for_training();
   if (!steps_.knows(model)) return is_settled;
-  const std::int64_t calls = std::exchange(handed_on_, has_returned_weights ? handed_on_ + 1 : 0);
-  return is_settled && !has_returned_weights && calls + 1 >= least_steps_of_training;
+  const bool were_handed_on = std::exchange(are_handed_on_, has_returned_weights);
+  if (has_returned_weights) return false;
+  const std::int64_t steps = steps_.done() - std::exchange(replaced_at_, steps_.done());
+  return is_settled && were_handed_on && steps >= least_steps_of_training;
 }
 
 void CallSequence::before_gradient(Identity model, bool has_same_weights) {

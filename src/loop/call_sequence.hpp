@@ -58,9 +58,10 @@ class CallSequence {
   std::vector<Identity> returning_models_;
   std::optional<CallUpdate> awaited_;
   std::int64_t update_calls_ = 0;
-  std::int64_t handed_on_ = 0;  // Calls in a row that got the weights of the call before.
-  std::size_t last_group_ = 0;  // The gradients of the last update that was not seen.
+  std::int64_t replaced_at_ = 0;  // The steps done when a call last got other weights.
+  std::size_t last_group_ = 0;    // The gradients of the last update that was not seen.
   int lone_gradients_ = 0;      // Such updates in a row with one gradient; -1 after any with more.
+  bool are_handed_on_ = false;  // The last call got the weights that the call before returned.
   bool has_updating_function_ = false;
   bool is_evaluating_ = false;
 };

@@ -37,7 +37,8 @@ struct Forward {
   bool in_training_mode = true;
   Identity input = 0;
   std::int64_t rows = 0;   ///< Of the input, in eval mode; 0 if not known.
-  Identity call_site = 0;  ///< Only if the tracker wants it.
+  Identity line = 0;       ///< That makes the call.
+  Identity call_site = 0;  ///< With its callers; only if the tracker wants it.
 };
 
 /// The last operations that made a loss.

@@ -153,7 +153,7 @@ void LoopTracker::begin_forward(const Forward& fact) {
   if (fact.is_trainable) note_work();
   if (fact.is_trainable && fact.with_gradients) {
     const bool is_lead = batches_.lead() == 0 || batches_.lead() == fact.model;
-    if (is_lead && !is_evaluating_ && skipped_.follows_skip(batches_.calls(), fact.call_site)) {
+    if (is_lead && !is_evaluating_ && skipped_.follows_skip(batches_.calls(), fact)) {
       note_skips();
       batches_.drop_calls();
       batches_.drop_fetches(1);

@@ -21,21 +21,28 @@ class SkippedBatches {
   }
 
   /// Whether this call shows that the batch before it was dropped.
-  bool follows_skip(std::int64_t calls, Identity call_site) {
-    if (calls == 0) site_ = call_site;
-    if (!is_extra(calls) || call_site == 0 || !has(training_sites_, call_site)) return false;
+  bool follows_skip(std::int64_t calls, const Forward& fact) {
+    if (calls == 0) {
+      site_ = fact.call_site;
+      first_line_ = fact.line;
+    }
+    if (calls == 0 || fact.line != first_line_) return false;
+    if (!is_extra(calls) || !has(training_sites_, fact.call_site)) {
+      repeats_line_ = true;
+      return false;
+    }
     ++in_a_row_;
     return true;
   }
 
   void backward(std::int64_t calls) {
     if (calls == 0) return;
-    // After many calls, the first may have been a rollout's.
-    if (site_ != 0 && calls <= most_usual_calls) insert(training_sites_, site_);
+    if (site_ != 0 && !repeats_line_) insert(training_sites_, site_);
     site_ = 0;
     ++passes_;
     ++all_passes_;
     alike_ = calls == usual_calls_ ? alike_ + 1 : 1;
+    if (std::exchange(repeats_line_, false)) alike_ = 0;
     usual_calls_ = calls;
   }
   void add(std::int64_t batches) { in_a_row_ += batches; }
@@ -51,13 +58,12 @@ class SkippedBatches {
   std::int64_t in_a_row() const { return in_a_row_; }
 
  private:
-  // A loop whose number of calls varies, such as over an episode, shows no skips.
+  // A loop whose number of calls varies shows no skips. Nor does one that calls the model from one
+  // line again and again for one backward pass, as over an episode or a sequence.
   static constexpr std::uint64_t steady_passes = 3;
-  // More calls for one backward pass are a recurrent cell's, whose sequences may get longer.
-  static constexpr std::int64_t most_usual_calls = 3;
 
   bool is_extra(std::int64_t calls) const {
-    return alike_ >= steady_passes && usual_calls_ <= most_usual_calls && calls >= usual_calls_;
+    return alike_ >= steady_passes && calls >= usual_calls_;
   }
 
   std::uint64_t passes_ = 0;  // From this place.
@@ -65,7 +71,9 @@ class SkippedBatches {
   std::uint64_t alike_ = 0;  // Passes in a row with the usual number of calls.
   std::int64_t usual_calls_ = 0;
   std::int64_t in_a_row_ = 0;
-  Identity site_ = 0;
+  Identity site_ = 0;  // Of the first call since the last backward pass.
+  Identity first_line_ = 0;
+  bool repeats_line_ = false;
   std::vector<Identity> training_sites_;
 };
 

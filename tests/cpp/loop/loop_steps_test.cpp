@@ -118,9 +118,10 @@ TEST(LoopSteps, ASkippedBatchIsInNoOtherFigure) {
 TEST(LoopSteps, CallsFromAnotherPlaceAndLongerSequencesAreNoSkips) {
   Replay loop;
   loop.plain_steps(5);
-  for (int i = 0; i < 3; ++i) loop.forward({.model = 1, .call_site = 2});
-  for (const int length : {8, 8, 8, 8, 16}) {
-    for (int i = 1; i < length; ++i) loop.forward({.model = 1, .call_site = 3});
+  for (int i = 0; i < 3; ++i) loop.forward({.model = 1, .line = 2, .call_site = 2});
+  loop.plain_steps(5);
+  for (const int length : {2, 2, 2, 2, 16}) {
+    for (int i = 0; i < length; ++i) loop.forward({.model = 1, .line = 3, .call_site = 3});
     loop.backward({.loss = Value(1)});
     loop.update();
   }

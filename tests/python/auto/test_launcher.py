@@ -219,7 +219,7 @@ def test_keys_of_a_mapping_add_up_and_a_later_value_wins():
         ("on_warning=print", "'on_warning' is no option"),
         ("dir=a", "given by --dir"),
         ("log_every=1.5", "log_every must be a plain integer within its limits, not '1.5'"),
-        ("log_every=None", "log_every must be an integer"),
+        ("log_every=None", "log_every must be a plain integer"),
         ("log_every=0", "log_every must be at least 1, not 0"),
         ("log_every.a=1", "log_every is one value"),
         ("devices=99999999999", "devices must be a plain integer within its limits or None"),
