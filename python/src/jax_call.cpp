@@ -41,6 +41,7 @@ class JaxLoop {
     loop.catch_up = [this, earlier = loop.catch_up] {
       earlier();
       note_freed_weights();
+      sequence_->end_turn();
     };
   }
 

@@ -82,6 +82,7 @@ bool CallSequence::is_evaluation(OtherFunction& function) {
 void CallSequence::set_evaluating(bool evaluating) {
   if (std::exchange(is_evaluating_, evaluating) == evaluating) return;
   if (evaluating) {
+    end_turn();
     tracker_.begin("eval");
   } else {
     tracker_.end("eval");

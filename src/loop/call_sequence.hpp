@@ -44,6 +44,8 @@ class CallSequence {
   /// The weights of the gradient that awaits its update have been replaced.
   void weights_replaced();
 
+  void end_turn() { steps_.end_turn(); }
+
   bool is_evaluation(OtherFunction& function);
   void set_evaluating(bool evaluating);
   bool is_evaluating() const { return is_evaluating_; }

@@ -20,6 +20,7 @@ std::size_t CallSteps::number_of(Identity model) {
 
 void CallSteps::before(Identity model) {
   const std::size_t number = number_of(model);
+  if (has_late_model_ && number == lead_) drop_late_model();
   if (!models_[number].applied) return;
   lead_ = number;
   end_step();
@@ -53,19 +54,38 @@ CallGradient CallSteps::sum_of_open(Model& model) {
 
 void CallSteps::update(CallUpdate fact) {
   if (open_.empty()) return;
+  const bool is_new = !models_.back().was_applied && models_[lead_].was_applied;
   for (Model& model : models_) {
     if (std::ranges::find(open_, model.identity, &CallGradient::model) != open_.end())
       model.applied = sum_of_open(model);
+    model.was_applied |= model.applied.has_value();
   }
   open_.clear();
   update_ = std::move(fact);
-  if (models_[lead_].applied) return end_step();
+  if (models_[lead_].applied) {
+    // A model that is updated in only some steps, such as an actor, may yet follow.
+    const auto later = std::span(models_).subspan(lead_);
+    if (std::ranges::all_of(later, [](const Model& model) { return model.applied.has_value(); }))
+      end_step();
+    return;
+  }
+  has_late_model_ = done_ > 0 && is_new;
   // The first step has ended before the second model was seen. Later steps end with that model, so
   // that each has the two losses of one turn of the loop.
-  if (done_ == 1 && models_.size() == 2 && !std::exchange(has_several_, true)) {
+  if (has_late_model_ && done_ == 1 && models_.size() == 2) {
     lead_ = 1;
-    models_.back().applied.reset();
+    drop_late_model();
   }
+}
+
+void CallSteps::drop_late_model() {
+  has_late_model_ = false;
+  has_several_ = true;
+  models_.back().applied.reset();
+}
+
+void CallSteps::end_turn() {
+  if (!models_.empty() && models_[lead_].applied) end_step();
 }
 
 void CallSteps::finish() {
@@ -74,6 +94,7 @@ void CallSteps::finish() {
 }
 
 void CallSteps::end_step() {
+  has_late_model_ = false;
   has_several_ |= std::ranges::count_if(models_, [](auto& m) { return m.applied.has_value(); }) > 1;
   const bool is_numbered = has_several_ && !tracker_.choices.loss_is_named;
   Values values{.wait = update_.wait.value(), .steps = update_.steps};

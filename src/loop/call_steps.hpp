@@ -33,6 +33,8 @@ class CallSteps {
   void add(CallGradient fact);
   /// Applies the open gradients.
   void update(CallUpdate fact);
+  /// The loop fetches, logs or pauses, so no other model's update follows in this step.
+  void end_turn();
   void finish();
 
   std::int64_t done() const { return done_; }
@@ -46,10 +48,12 @@ class CallSteps {
     Identity identity = 0;
     AccumulatedLoss accumulation{};
     std::optional<CallGradient> applied{};  // In the step in progress.
+    bool was_applied = false;
   };
 
   std::size_t number_of(Identity model);
   CallGradient sum_of_open(Model& model);
+  void drop_late_model();
   void end_step();
 
   LoopTracker& tracker_;
@@ -59,6 +63,9 @@ class CallSteps {
   std::vector<Extra> extras_;
   std::size_t lead_ = 0;
   std::int64_t done_ = 0;
+  // The last model was first updated after its step had ended. Unless that model takes over, its
+  // first loss has no step.
+  bool has_late_model_ = false;
   bool has_several_ = false;  // In one step.
 };
 

@@ -31,7 +31,7 @@ void LoopTracker::start(LoopOutput& output, int ranks, std::int64_t step_offset)
 
 void LoopTracker::finish() {
   if (output_ == nullptr) return;
-  release_step();
+  end_turn();
   if (!asked.steps && ends_.has_awaited_update()) end_step();
   const bool has_unused_passes = !asked.steps && passes_ > most_passes_;
   const std::int64_t unused =
@@ -59,7 +59,7 @@ void LoopTracker::drop_output() {
   output_ = nullptr;
   open_ = {};
   switched_.clear();
-  is_evaluating_ = is_forward_joined_ = is_step_held_ = false;
+  is_evaluating_ = is_forward_joined_ = is_step_held_ = awaits_follower_ = false;
   passes_ = 0;
   batches_.drop_passes();
   skipped_ = {};
@@ -68,7 +68,8 @@ void LoopTracker::drop_output() {
 
 void LoopTracker::begin_phase(std::size_t phase) {
   if (output_ == nullptr) return;
-  release_step();
+  const bool is_part = phase >= OpenPhases::forward && phase <= OpenPhases::optimizer;
+  is_part ? release_step() : end_turn();
   // What follows a save, such as an upload after the last step, is no part of an evaluation.
   if (phase == OpenPhases::checkpoint) set_evaluating(false);
   if (phase != OpenPhases::forward) end_joined_forward();
@@ -90,7 +91,7 @@ void LoopTracker::add(std::string_view phase, const Values& values, std::span<co
 
 void LoopTracker::step(Values values, std::span<const Extra> more) {
   if (output_ == nullptr) return;
-  release_step();
+  end_turn();
   if (values.step) *values.step += step_offset_;
   set_evaluating(false);
   take_batches({});
@@ -128,7 +129,7 @@ void LoopTracker::note_work() {
 }
 
 void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
-  release_step();
+  end_turn();
   // A script may look at a batch before it trains.
   if (starts_pass && output_ == nullptr) batches_.drop_fetches();
   const bool was_evaluating = is_evaluating_;
@@ -157,6 +158,10 @@ void LoopTracker::begin_forward(const Forward& fact) {
       note_skips();
       batches_.drop_calls();
       batches_.drop_fetches(1);
+    }
+    if (batches_.lead() == 0 && batches_.empty()) {
+      first_site_ = fact.call_site;
+      if (awaits_follower_ && has(turn_sites_, first_site_)) end_turn();
     }
     batches_.forward(fact);
     if (models_in_pass_.size() <= most_models_timed_apart) insert(models_in_pass_, fact.model);
@@ -188,7 +193,7 @@ bool LoopTracker::begins_other_training() const {
   // A trainer has no inner loop, so a new model after its first step is not the trainer's.
   if (steps_ < (asked.steps ? 1 : least_steps_of_training) || !ends_.has_new_optimizer())
     return false;
-  return has_room_for_training() && batches_.empty() && !ends_.has_updates() &&
+  return has_room_for_training() && batches_.empty() && (is_step_held_ || !ends_.has_updates()) &&
          batches_.lead() != 0 && (has_new_weights_ || !evaluations_.was_trained(batches_.lead()));
 }
 
@@ -251,22 +256,29 @@ void LoopTracker::end_update() {
   const StepEnds::Effect effect = ends_.begin_update(update_);
   if (effect.is_repeat) return;
   if (effect.ends_earlier && !asked.steps) end_step();
+  if (first_site_ != 0 && !ends_.has_updates() && ends_.awaits(update_.optimizer))
+    insert(turn_sites_, first_site_);
+  first_site_ = 0;
   take_batches(update_);
-  if (ends_.count_update(update_.optimizer) && !asked.steps) end_or_hold_step();
+  if (ends_.count_update(update_.optimizer) && !asked.steps)
+    end_or_hold_step(ends_.may_be_followed(steps_ < least_steps_of_training));
 }
 
 void LoopTracker::end_unseen_update(Update fact) {
   if (output_ == nullptr || batches_.empty() || asked.steps) return;
+  end_turn();
   // An optimizer that is first seen at its own update, such as an unpickled one, adds no step.
   fact.optimizer = fact.group = 0;
   ends_.begin_update(fact);
   take_batches(fact);
-  end_or_hold_step();
+  end_or_hold_step(false);
 }
 
-// A step whose loss is left out stays open for the loss that the script logs, until the next fact.
-void LoopTracker::end_or_hold_step() {
+// A step stays open for an occasional optimizer until the loop's next turn is seen to begin. One
+// whose loss is left out stays open until the next fact, for the loss that the script logs.
+void LoopTracker::end_or_hold_step(bool may_be_followed) {
   is_step_held_ = true;
+  awaits_follower_ = may_be_followed;
   if (asked.loss || !values_.awaits_logged_loss()) release_step();
 }
 
@@ -300,7 +312,7 @@ void LoopTracker::end_step() {
 }
 
 void LoopTracker::end_step(Values& told, std::span<const Extra> told_extras) {
-  is_step_held_ = has_new_weights_ = false;
+  is_step_held_ = awaits_follower_ = has_new_weights_ = false;
   end_joined_forward();
   ends_.end_step();
   ++steps_;

@@ -79,7 +79,7 @@ class LoopTracker {
   // What the hooks need to look up.
   bool wants_batch_size() const { return !asked.counts && !open_.has_pause(); }
   bool wants_call_site() const {
-    return !asked.steps && skipped_.wants_call_site(batches_.calls());
+    return !asked.steps && (awaits_follower_ || skipped_.wants_call_site(batches_.calls()));
   }
   bool wants_backward() const { return !(asked.steps && asked.loss && asked.counts); }
   /// Graphs and frames say nothing new in a loop with one backward pass for each update.
@@ -127,8 +127,11 @@ class LoopTracker {
   void note_skips();
   void log_skips();
   void take_batches(const Update& update);
-  void end_or_hold_step();
+  void end_or_hold_step(bool may_be_followed);
   void release_step() {
+    if (is_step_held_ && !awaits_follower_) end_step();
+  }
+  void end_turn() {
     if (is_step_held_) end_step();
   }
   void end_step();
@@ -147,9 +150,12 @@ class LoopTracker {
   StepValues values_;
   SkippedBatches skipped_;
 
+  Identity first_site_ = 0;           // Of the first forward pass since the last update.
+  std::vector<Identity> turn_sites_;  // Those that have begun a step.
   std::vector<Identity> models_in_pass_;
   bool is_forward_joined_ = false;
   bool is_step_held_ = false;
+  bool awaits_follower_ = false;
   bool is_evaluating_ = false;
   bool is_replaying_ = false;
   bool is_introduced_ = false;

@@ -9,8 +9,10 @@ void StepEnds::remove_optimizer(Identity optimizer) {
   if (found == optimizers_.end()) return;
   if (std::cmp_less(found - optimizers_.begin(), old_optimizers_)) --old_optimizers_;
   optimizers_.erase(found);
-  if (has(optimizers_, optimizer) || std::erase(awaited_, optimizer) == 0) return;
-  is_chosen_ = false;
+  if (has(optimizers_, optimizer)) return;
+  std::erase(in_first_order_, optimizer);
+  std::erase(ever_inner_, optimizer);
+  if (std::erase(awaited_, optimizer) > 0) is_chosen_ = false;
 }
 
 void StepEnds::choose(Identity optimizer) {
@@ -21,6 +23,7 @@ void StepEnds::choose(Identity optimizer) {
 void StepEnds::start_over() {
   awaited_.assign(optimizers_.begin() + static_cast<std::ptrdiff_t>(old_optimizers_),
                   optimizers_.end());
+  in_first_order_.clear();
   is_chosen_ = false;
 }
 
@@ -46,7 +49,9 @@ StepEnds::Effect StepEnds::begin_update(const Update& fact) {
 
 bool StepEnds::count_update(Identity optimizer) {
   insert(updated_, optimizer);
+  insert(in_first_order_, optimizer);
   for (const Identity inner : inner_) {
+    insert(ever_inner_, inner);
     if (!is_chosen_) std::erase(awaited_, inner);
     if (is_chosen_) insert(updated_, inner);
   }
@@ -61,6 +66,19 @@ void StepEnds::end_step() {
 
 bool StepEnds::has_several_optimizers() const {
   return std::ranges::any_of(optimizers_, [&](Identity each) { return each != optimizers_[0]; });
+}
+
+bool StepEnds::awaits(Identity optimizer) const { return has(awaited_, optimizer); }
+
+bool StepEnds::may_be_followed(bool is_early) const {
+  if (optimizers_.size() == awaited_.size() || awaited_.empty()) return false;
+  // One whose first update came before an awaited one's is at the head of its steps.
+  const auto head_end = std::ranges::find_first_of(in_first_order_, awaited_);
+  return std::ranges::any_of(optimizers_, [&](Identity each) {
+    if (awaits(each) || has(updated_, each) || has(ever_inner_, each)) return false;
+    const auto place = std::ranges::find(in_first_order_, each);
+    return place == in_first_order_.end() ? is_early : place > head_end;
+  });
 }
 
 bool StepEnds::has_awaited_update() const {

@@ -39,6 +39,10 @@ class StepEnds {
   bool has_updates() const { return !updated_.empty(); }
   /// Whether the step so far has an update by an optimizer that is in every step.
   bool has_awaited_update() const;
+  /// Whether an optimizer that is in only some steps, as a generator's or an actor's may be, could
+  /// yet follow in this one. With `is_early`, one that has made no update so far could too.
+  bool may_be_followed(bool is_early) const;
+  bool awaits(Identity optimizer) const;
   const std::vector<Identity>& awaited() const { return awaited_; }
 
  private:
@@ -47,6 +51,8 @@ class StepEnds {
   std::vector<Identity> awaited_;     // Empty until the first update.
   std::vector<Identity> updated_;
   std::vector<Identity> inner_;
+  std::vector<Identity> ever_inner_;
+  std::vector<Identity> in_first_order_;                   // By their first updates.
   std::vector<std::pair<Identity, Identity>> since_work_;  // Optimizers and their groups.
   bool is_chosen_ = false;
 };

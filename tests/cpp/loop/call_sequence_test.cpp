@@ -122,8 +122,8 @@ TEST_F(CallSequenceTest, TheModelThatIsUpdatedMostEndsTheSteps) {
     if (turn == 1 || turn == 4) train(2, -turn);
   }
   calls.finish();
-  EXPECT_EQ(lines, (Lines{"1 of 8 loss=1", "1 of 8 loss_1=2", "1 of 8 loss_1=3", "1 of 8 loss_1=4",
-                          "1 of 8 loss_1=5 loss_2=-4"}));
+  EXPECT_EQ(lines, (Lines{"1 of 8 loss=1", "1 of 8 loss_1=2", "1 of 8 loss_1=3",
+                          "1 of 8 loss_1=4 loss_2=-4", "1 of 8 loss_1=5"}));
 }
 
 TEST_F(CallSequenceTest, AModelThatTakesOverHasTheLoss) {

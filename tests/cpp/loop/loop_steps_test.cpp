@@ -26,11 +26,36 @@ TEST(LoopSteps, AGansStepHasBothUpdatesAndALossForEach) {
   EXPECT_EQ(loop.column("samples"), Numbers(3, 8));
 }
 
-TEST(LoopSteps, AnOptimizerThatNeverUpdatesDelaysOnlyTheFirstStep) {
+TEST(LoopSteps, AnOccasionalUpdateIsInTheStepOfItsTurn) {
+  for (int variant = 0; variant < 6; ++variant) {
+    const bool has_loader = variant % 2 == 0;
+    const int first = variant / 2 == 1 ? 2 : 0;
+    const bool comes_first = variant / 2 == 2;
+    Replay loop({1, 2});
+    Numbers wanted;
+    for (int turn = 0; turn < 30; ++turn) {
+      const auto train = [&](Identity own) {
+        loop.forward({.model = own, .line = own, .call_site = own});
+        loop.backward({.loss = Value(turn), .call_site = own});
+        loop.update(own);
+      };
+      wanted.push_back(turn % 3 == first ? turn : -1);
+      if (has_loader) loop.fetch(8);
+      if (comes_first && wanted.back() >= 0) train(2);
+      train(1);
+      if (!comes_first && wanted.back() >= 0) train(2);
+    }
+    loop.tracker.finish();
+    EXPECT_EQ(loop.column(comes_first ? "loss_1" : "loss_2"), wanted) << variant;
+  }
+}
+
+TEST(LoopSteps, AnOptimizerThatNeverUpdatesChangesNoStep) {
   Replay loop({1, 2});
   loop.plain_steps(1, 5);
   loop.script_logs("accuracy", 0.5);
   loop.plain_steps(2, 6);
+  loop.tracker.finish();
   EXPECT_EQ(loop.column("loss"), (Numbers{5, 6, 6}));
   EXPECT_EQ(std::get<1>(loop.logged.at(0)), 1);
 }
