@@ -151,6 +151,13 @@ PyObject* TorchLoop::backward(const Call& call) {
       return tape_ ? void() : tracker_.begin_probe();
     if (!scaled.empty())
       loss = scaled.size() == 1 ? scalar_root(nb::make_tuple(scaled[0])) : nb::handle();
+    if (!tape_ && unused_calls_.needs_graph()) {
+      loop_.attempt(the_counts, [&] {
+        if (ask("reaches", {call.argument(1, "tensors"), nodes_on_trial_[0], nodes_on_trial_[1]})
+                .is(Py_True))
+          unused_calls_.note_reached();
+      });
+    }
     has_details =
         tracker_.wants_backward() && (tracker_.wants_details() || has_denominators_ || tape_);
     std::optional<LossGraph> graph;

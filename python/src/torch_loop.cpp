@@ -100,6 +100,9 @@ detail::Update TorchLoop::update_of(nb::handle optimizer, nb::handle loss_scale)
 
 void TorchLoop::note_update(nb::handle optimizer, nb::handle loss_scale) {
   if (loop_.run() == nullptr && tracker_.is_real_update()) ask("open");
+  if (tracker_.has_passes()) {
+    if (auto counts = unused_calls_.take_verdict()) tracker_.replace_counts(std::move(*counts));
+  }
   tracker_.begin_update(update_of(optimizer, loss_scale));
 }
 

@@ -1,11 +1,13 @@
 // The facts of a torch loop: fetches, passes and updates. The steady ones take no Python frame.
 #pragma once
 
+#include <array>
 #include <unordered_map>
 
 #include "batch_size.hpp"
 #include "hook.hpp"
 #include "loop.hpp"
+#include "loop/unused_calls.hpp"
 #include "loss_graph.hpp"
 
 namespace stepwatch::python {
@@ -74,6 +76,8 @@ class TorchLoop {
 
   Model& model_of(nb::handle module, bool with_gradients);
   Input read_input(Model& model, const Call& call);
+  /// Fills in what is needed only of a call that trains. Returns whether the call is on trial.
+  bool read_training_call(Model& model, const Call& call, detail::Forward& fact, Input& input);
   void note_forward(const detail::Forward& fact, Input&& input);
   bool models_are_in_eval_mode() const;
 
@@ -104,6 +108,9 @@ class TorchLoop {
   detail::Identity last_model_ = 0;
   nb::object listener_;
   Input input_;
+  detail::UnusedCalls unused_calls_;
+  std::array<nb::object, 2>
+      nodes_on_trial_;             // Autograd's node numbers, before and after that call.
   std::vector<nb::object> leads_;  // Weak references to the latest models to be trained.
 
   bool is_in_backward_ = false;

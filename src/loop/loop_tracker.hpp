@@ -74,6 +74,7 @@ class LoopTracker {
   void set_replaying(bool replaying) { is_replaying_ = replaying; }
 
   StepEnds& optimizers() { return ends_; }
+  void replace_counts(BatchCounts counts) { batches_.replace_counts(std::move(counts)); }
   void forget_model(Identity model) { evaluations_.forget(model); }
 
   // What the hooks need to look up.

@@ -31,6 +31,11 @@ void MicroBatches::drop_passes() {
   count_ = 0;
 }
 
+void MicroBatches::replace_counts(BatchCounts counts) {
+  // A loader's sizes have corrected them already.
+  if (!empty() && fetches_ == 0) passes_.front().fact.counts = std::move(counts);
+}
+
 void MicroBatches::forward(const Forward& fact) {
   if (lead_ == 0) {
     lead_ = fact.model;

@@ -30,6 +30,9 @@ class MicroBatches {
   void drop_calls() { lead_ = calls_ = 0; }
   void drop_fetches(std::size_t kept = 0) { sizes_.drop(kept); }
   void drop_passes();
+  /// The counts so far were those of a call that was not trained on. `counts` are the first
+  /// micro-batch's.
+  void replace_counts(BatchCounts counts);
 
   bool empty() const { return passes_.empty(); }
   /// The first model to be called since the last backward pass, and how often it has been.

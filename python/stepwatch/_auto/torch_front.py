@@ -129,6 +129,26 @@ class Front:
         self.native.add_optimizer(optimizer, identity, *next(places, (-1, -1)))
 
     @staticmethod
+    def next_node() -> int:
+        """Autograd numbers the nodes that a thread makes."""
+        return int(torch._C._autograd._get_sequence_nr())
+
+    @staticmethod
+    def reaches(roots: tuple[Any, ...], first: int, end: int | None) -> bool:
+        """Whether a backward pass has a node with such a number. `end` is None inside that call."""
+        nodes = [getattr(root, "grad_fn", None) for root in roots]
+        seen = set(nodes)
+        for node in nodes:
+            if node is None:
+                continue
+            if end is None or first <= node._sequence_nr() < end:
+                return True
+            new = {child for child, _ in node.next_functions} - seen
+            seen |= new
+            nodes += new
+        return False
+
+    @staticmethod
     def is_transformed() -> bool:
         """Under `torch.func`, a loss may stand for many, and cannot be read."""
         return torch._C._are_functorch_transforms_active()

@@ -233,6 +233,24 @@ def test_an_optimizer_for_each_epoch_makes_one_training_and_no_late_step(record,
     assert min(row["step_s"] for row in steps_of(tmp_path / "run")[2:]) > 0.002
 
 
+@pytest.mark.parametrize(
+    ("loss", "samples"),
+    [
+        ("other(torch.ones(1, 4)), (loss := model(torch.ones(8, 4)).sum())", 8),
+        ("loss = model(other(torch.ones(2, 3, 4)).flatten(0, 1)).sum()", 2),
+    ],
+)
+def test_the_counts_are_of_the_first_call_that_is_back_propagated(record, loss, samples):
+    source = f"""
+        other = torch.nn.Linear(4, 4)
+        for step in range(10):
+            {loss}
+            loss.backward()
+            optimizer.step()
+    """
+    assert record(source)[1]["totals"]["samples"] == 10 * samples
+
+
 def test_updates_inside_the_backward_pass_are_one_step(record):
     source = """
         del optimizer
