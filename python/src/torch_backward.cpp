@@ -75,6 +75,17 @@ detail::Scaling TorchLoop::scaling_of(const LossGraph& graph) {
   return scaling;
 }
 
+void TorchLoop::look_for_calls(nb::handle roots) {
+  const auto calls = unused_calls_.calls_in_doubt();
+  if (calls.empty()) return;
+  loop_.attempt(the_counts, [&] {
+    nb::list ranges;
+    for (const auto& each : calls) ranges.append(nb::make_tuple(each.first_node, each.end_node));
+    const nb::object first = ask("first_reached", {roots, ranges});
+    if (!first.is_none()) unused_calls_.note_reached(nb::cast<std::size_t>(first));
+  });
+}
+
 detail::BatchCounts TorchLoop::take_counts() {
   Input input = std::exchange(input_, {});
   if (tracker_.lead_model() == 0) input = {};
@@ -151,13 +162,7 @@ PyObject* TorchLoop::backward(const Call& call) {
       return tape_ ? void() : tracker_.begin_probe();
     if (!scaled.empty())
       loss = scaled.size() == 1 ? scalar_root(nb::make_tuple(scaled[0])) : nb::handle();
-    if (!tape_ && unused_calls_.needs_graph()) {
-      loop_.attempt(the_counts, [&] {
-        if (ask("reaches", {call.argument(1, "tensors"), nodes_on_trial_[0], nodes_on_trial_[1]})
-                .is(Py_True))
-          unused_calls_.note_reached();
-      });
-    }
+    if (!tape_) look_for_calls(call.argument(1, "tensors"));
     has_details =
         tracker_.wants_backward() && (tracker_.wants_details() || has_denominators_ || tape_);
     std::optional<LossGraph> graph;

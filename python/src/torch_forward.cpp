@@ -147,32 +147,32 @@ TorchLoop::Input TorchLoop::read_input(Model& model, const Call& call) {
   return input;
 }
 
-bool TorchLoop::read_training_call(Model& model, const Call& call, detail::Forward& fact,
-                                   Input& input) {
+std::optional<detail::UnusedCalls::Call> TorchLoop::read_training_call(Model& model,
+                                                                       const Call& call,
+                                                                       detail::Forward& fact,
+                                                                       Input& input) {
   const detail::Identity lead = tracker_.lead_model();
-  if (lead != 0 && lead != model.identity && !tracker_.is_evaluating()) {
-    if (unused_calls_.wants_rival())
-      loop_.attempt(the_counts, [&] { unused_calls_.note_rival(read_input(model, call).counts); });
-    return false;
-  }
+  const bool may_lead = lead == 0 || lead == model.identity || tracker_.is_evaluating();
+  if (!may_lead && !unused_calls_.wants_calls()) return std::nullopt;
   fact.line = calling_instruction();
   const detail::Identity place = fact.line + model.identity;
-  if (unused_calls_.is_unused(place)) {
+  const auto site = [&] { return call_site(frames_of_forward) + model.identity; };
+  if (unused_calls_.may_be_unused(place) && unused_calls_.is_unused(site())) {
     fact.with_gradients = false;
-    return false;
+    return std::nullopt;
   }
   if (tracker_.wants_call_site() && !tape_) fact.call_site = call_site(frames_of_forward);
   input.weak_module = model.weak_module;
-  if (tracker_.asked.counts) return false;
-  bool is_on_trial = false;
+  std::optional<detail::UnusedCalls::Call> on_trial;
+  if (tracker_.asked.counts) return on_trial;
   loop_.attempt(the_counts, [&] {
     input = read_input(model, call);
-    if (lead != 0) return unused_calls_.first_model_again(place);
-    if (tape_ || tracker_.has_passes() || batch_is_named_ || input.to_count.is_valid()) return;
-    is_on_trial = unused_calls_.first_call(place, input.counts);
-    if (is_on_trial) nodes_on_trial_ = {ask("next_node"), nb::none()};
+    if (tape_ || batch_is_named_ || tracker_.has_passes()) return;
+    if (lead == 0) unused_calls_.begin_step(place, input.counts);
+    if (unused_calls_.wants_calls())
+      on_trial = {place, site(), input.counts, nb::cast<std::int64_t>(ask("next_node"))};
   });
-  return is_on_trial;
+  return on_trial;
 }
 
 void TorchLoop::note_forward(const detail::Forward& fact, Input&& input) {
@@ -184,7 +184,7 @@ void TorchLoop::note_forward(const detail::Forward& fact, Input&& input) {
 PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
   bool is_model = false;
   bool is_timed = false;
-  bool is_on_trial = false;
+  std::optional<detail::UnusedCalls::Call> on_trial;
   loop_.attempt("forward passes", [&] {
     const bool with_gradients = is_grad_enabled();
     Model& model = model_of(module, with_gradients);
@@ -207,7 +207,7 @@ PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
       python::call(listener_, {module, nb::tuple(arguments), keywords_of(call)});
     }
     Input input;
-    is_on_trial = trains && read_training_call(model, call, fact, input);
+    if (trains) on_trial = read_training_call(model, call, fact, input);
     if (tape_) {
       tape_->facts.emplace_back([this, fact, input] {
         note_forward(fact, Input(input));
@@ -223,7 +223,11 @@ PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
   return make_then(call, [&](nb::handle /*result*/) {
     loop_.is_busy = false;
     if (is_timed) loop_.attempt(the_steps, [&] { tracker_.end_forward(); });
-    if (is_on_trial) loop_.attempt(the_counts, [&] { nodes_on_trial_[1] = ask("next_node"); });
+    if (!on_trial) return;
+    loop_.attempt(the_counts, [&] {
+      on_trial->end_node = nb::cast<std::int64_t>(ask("next_node"));
+      unused_calls_.add(std::move(*on_trial));
+    });
   });
 }
 

@@ -1,7 +1,6 @@
 // The facts of a torch loop: fetches, passes and updates. The steady ones take no Python frame.
 #pragma once
 
-#include <array>
 #include <unordered_map>
 
 #include "batch_size.hpp"
@@ -76,13 +75,15 @@ class TorchLoop {
 
   Model& model_of(nb::handle module, bool with_gradients);
   Input read_input(Model& model, const Call& call);
-  /// Fills in what is needed only of a call that trains. Returns whether the call is on trial.
-  bool read_training_call(Model& model, const Call& call, detail::Forward& fact, Input& input);
+  /// Fills in what is needed only of a call that trains. Returns the call if it is on trial.
+  std::optional<detail::UnusedCalls::Call> read_training_call(Model& model, const Call& call,
+                                                              detail::Forward& fact, Input& input);
   void note_forward(const detail::Forward& fact, Input&& input);
   bool models_are_in_eval_mode() const;
 
   void note_backward(detail::Backward&& fact, nb::handle loss,
                      const std::optional<LossGraph>& graph);
+  void look_for_calls(nb::handle roots);
   detail::BatchCounts take_counts();
   detail::Scaling scaling_of(const LossGraph& graph);
   bool weight_has_gradient() const;
@@ -109,8 +110,6 @@ class TorchLoop {
   nb::object listener_;
   Input input_;
   detail::UnusedCalls unused_calls_;
-  std::array<nb::object, 2>
-      nodes_on_trial_;             // Autograd's node numbers, before and after that call.
   std::vector<nb::object> leads_;  // Weak references to the latest models to be trained.
 
   bool is_in_backward_ = false;

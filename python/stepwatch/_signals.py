@@ -3,8 +3,10 @@
 Python runs a handler between any two instructions, so also inside a hook.
 """
 
+import contextlib
 import itertools
 import signal
+from collections.abc import Iterator
 from types import FrameType
 
 
@@ -12,6 +14,15 @@ def pass_on_if_the_scripts(error: BaseException) -> None:
     """Call it first wherever the training thread catches `Exception`."""
     if not isinstance(error, Exception) or _is_from_handler(error):
         raise error
+
+
+@contextlib.contextmanager
+def ignoring(*kinds: type[Exception]) -> Iterator[None]:
+    """As `contextlib.suppress`, but an alarm handler's TimeoutError is not taken for an OSError."""
+    try:
+        yield
+    except kinds as error:
+        pass_on_if_the_scripts(error)
 
 
 def _is_from_handler(error: BaseException) -> bool:

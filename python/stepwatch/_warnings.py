@@ -1,19 +1,18 @@
 """Warnings from Python's side, which can come before a run has opened or after it has closed."""
 
-import contextlib
 import os
 import sys
 import weakref
 from collections.abc import Callable
 
-from ._signals import pass_on_if_the_scripts
+from ._signals import ignoring, pass_on_if_the_scripts
 
 Warn = Callable[[str], object]
 
 
 def print_warning(message: str) -> None:
     text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in message)
-    with contextlib.suppress(OSError, ValueError, AttributeError):
+    with ignoring(OSError, ValueError, AttributeError):
         # Once it is closed, its number may go to a file, which no child would inherit.
         if sys.stderr is not sys.__stderr__ or os.get_inheritable(2):
             sys.stderr.write(f"stepwatch: {text}\n")

@@ -12,9 +12,9 @@ constexpr std::size_t most_fetched_ahead = 2;
 
 }  // namespace
 
-void LoaderSizes::add(std::optional<std::int64_t> samples) {
+void LoaderSizes::add(const Batch& batch) {
   drop(most_sizes - 1);
-  sizes_.push_back(samples);
+  sizes_.push_back(batch);
   has_loader_ = true;
   counted_ahead_ = 0;
 }
@@ -26,8 +26,20 @@ void LoaderSizes::drop(std::size_t kept) {
 std::optional<std::int64_t> LoaderSizes::take(std::size_t count) {
   std::optional<std::int64_t> total = 0;
   for (; count > 0 && !sizes_.empty(); --count, sizes_.pop_front())
-    total = total && sizes_.front() ? std::optional(*total + *sizes_.front()) : std::nullopt;
+    total = total && sizes_.front().samples ? std::optional(*total + *sizes_.front().samples)
+                                            : std::nullopt;
   return total;
+}
+
+// A model is often called several times on one batch, as a GAN's critic is, while another batch has
+// been looked at before or fetched ahead. Several batches are in one pass if each has a loader of
+// its own, or a call before it.
+std::size_t LoaderSizes::batches_in_pass(std::size_t calls) const {
+  std::size_t count = 1;
+  while (count < std::min(calls, sizes_.size()) &&
+         (sizes_[count].follows_call || sizes_[count].dataset != sizes_[count - 1].dataset))
+    ++count;
+  return count;
 }
 
 bool LoaderSizes::correct(BatchCounts& counts, std::size_t calls) {
@@ -35,10 +47,12 @@ bool LoaderSizes::correct(BatchCounts& counts, std::size_t calls) {
     return size ? Value(*size) : Value();
   };
   const std::optional<double> rows = counts.samples.number();
-  if (std::ranges::any_of(sizes_,
-                          [&](auto size) { return size && static_cast<double>(*size) == rows; })) {
-    if (calls > 1 && sizes_.size() > 1) {
-      counts = {.samples = as_value(take(calls))};
+  const auto has_those_rows = [&](const Batch& batch) {
+    return batch.samples && static_cast<double>(*batch.samples) == rows;
+  };
+  if (std::ranges::any_of(sizes_, has_those_rows)) {
+    if (const std::size_t batches = batches_in_pass(calls); batches > 1) {
+      counts = {.samples = as_value(take(batches))};
     } else {
       sizes_.pop_front();
     }

@@ -9,8 +9,13 @@ namespace stepwatch::detail {
 
 class LoaderSizes {
  public:
-  /// `samples` is nothing if the batch's size cannot be told.
-  void add(std::optional<std::int64_t> samples);
+  struct Batch {
+    std::optional<std::int64_t> samples{};  ///< Nothing if that cannot be told.
+    Identity dataset = 0;
+    bool follows_call = false;  ///< The model has been called since the last backward pass.
+  };
+
+  void add(const Batch& batch);
   /// Forgets the batches that were fetched, except the `kept` latest ones.
   void drop(std::size_t kept = 0);
   /// Corrects the counts of the model's input, after so many calls of the model. Returns whether
@@ -19,8 +24,9 @@ class LoaderSizes {
 
  private:
   std::optional<std::int64_t> take(std::size_t count);
+  std::size_t batches_in_pass(std::size_t calls) const;
 
-  std::deque<std::optional<std::int64_t>> sizes_;  // Of the batches not trained on yet.
+  std::deque<Batch> sizes_;  // Of the batches not trained on yet.
   bool has_loader_ = false;
   // Of a batch that has been counted whole, what later passes may yet take as their part.
   double counted_ahead_ = 0;

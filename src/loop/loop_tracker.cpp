@@ -130,6 +130,7 @@ void LoopTracker::note_work() {
 
 void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
   end_turn();
+  dataset_ = fact.dataset;
   // A script may look at a batch before it trains.
   if (starts_pass && output_ == nullptr) batches_.drop_fetches();
   const bool was_evaluating = is_evaluating_;
@@ -143,7 +144,7 @@ void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
 
 void LoopTracker::fetched(std::optional<std::int64_t> samples) {
   ends_.note_work();
-  batches_.fetched(samples, wants_batch_size());
+  batches_.fetched(samples, dataset_, wants_batch_size());
 }
 
 void LoopTracker::begin_forward(const Forward& fact) {

@@ -151,6 +151,7 @@ class LoopTracker {
   StepValues values_;
   SkippedBatches skipped_;
 
+  Identity dataset_ = 0;              // Of the last fetch.
   Identity first_site_ = 0;           // Of the first forward pass since the last update.
   std::vector<Identity> turn_sites_;  // Those that have begun a step.
   std::vector<Identity> models_in_pass_;

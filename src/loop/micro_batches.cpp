@@ -21,9 +21,9 @@ bool have_same_divisors(const Backward& one, const Backward& other) {
 
 }  // namespace
 
-void MicroBatches::fetched(std::optional<std::int64_t> samples, bool keep) {
+void MicroBatches::fetched(std::optional<std::int64_t> samples, Identity dataset, bool keep) {
   ++fetches_;
-  if (keep) sizes_.add(samples);
+  if (keep) sizes_.add({samples, dataset, calls_ > 0});
 }
 
 void MicroBatches::drop_passes() {

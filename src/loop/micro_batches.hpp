@@ -18,7 +18,7 @@ struct Accumulated {
 class MicroBatches {
  public:
   /// `samples` is nothing if the batch's size cannot be told.
-  void fetched(std::optional<std::int64_t> samples, bool keep);
+  void fetched(std::optional<std::int64_t> samples, Identity dataset, bool keep);
   /// A call with gradients of a model that is trained.
   void forward(const Forward& fact);
   /// Returns how many micro-batches before it the script has skipped, by clearing their gradients.

@@ -1,47 +1,77 @@
 #include "loop/unused_calls.hpp"
 
+#include <utility>
+
 #include "loop/identities.hpp"
 
 namespace stepwatch::detail {
+namespace {
 
-bool UnusedCalls::is_unused(Identity place) const { return has(unused_, place); }
+constexpr std::size_t most_calls = 64;
 
-bool UnusedCalls::first_call(Identity place, const BatchCounts& counts) {
-  trial_.reset();
-  if (has(used_, place)) return false;
-  trial_ = {place, counts.samples.number()};
-  return true;
+// A script may make a model for each step.
+void remember(std::vector<Identity>& all, Identity one) {
+  if (all.size() == 4 * most_calls) all.clear();
+  insert(all, one);
 }
 
-void UnusedCalls::first_model_again(Identity place) {
-  if (trial_ && trial_->place != place) trial_.reset();
+// One line may serve both to act and to train.
+Identity shape_at(Identity place, const BatchCounts& counts) {
+  return place ^ (static_cast<Identity>(counts.samples.number().value_or(0)) << 24);
 }
 
-void UnusedCalls::note_rival(BatchCounts counts) {
-  if (trial_) trial_->rival = std::move(counts);
+}  // namespace
+
+bool UnusedCalls::may_be_unused(Identity place) const { return has(unused_places_, place); }
+
+bool UnusedCalls::is_unused(Identity call_site) const { return has(unused_sites_, call_site); }
+
+void UnusedCalls::begin_step(Identity place, const BatchCounts& counts) {
+  calls_.clear();
+  first_reached_.reset();
+  is_collecting_ = !has(used_, shape_at(place, counts));
 }
 
-bool UnusedCalls::needs_graph() {
-  if (!trial_) return false;
-  const auto other_rows = trial_->rival ? trial_->rival->samples.number() : std::nullopt;
-  if (!other_rows || other_rows == trial_->rows) settle(false);
-  return trial_.has_value();
+void UnusedCalls::add(Call call) {
+  const auto same = std::ranges::find(calls_, call.call_site, &Call::call_site);
+  if (same != calls_.end()) {
+    *same = std::move(call);
+  } else if (calls_.size() < most_calls) {
+    calls_.push_back(std::move(call));
+  }
+}
+
+std::span<const UnusedCalls::Call> UnusedCalls::calls_in_doubt() {
+  if (!std::exchange(is_collecting_, false)) return calls_;
+  const auto disagrees = [&](const Call& call) {
+    const std::optional<double> rows = call.counts.samples.number();
+    return rows && rows != calls_.front().counts.samples.number();
+  };
+  if (std::ranges::none_of(calls_, disagrees)) acquit();
+  return calls_;
+}
+
+void UnusedCalls::note_reached(std::size_t number) {
+  first_reached_ = std::min(number, first_reached_.value_or(number));
+  if (number == 0) acquit();
 }
 
 std::optional<BatchCounts> UnusedCalls::take_verdict() {
-  if (!trial_ || !trial_->rival) return std::nullopt;
-  std::optional<BatchCounts> counts = std::move(trial_->rival);
-  settle(true);
-  return counts;
+  if (calls_.empty()) return std::nullopt;
+  if (!first_reached_) {
+    acquit();
+    return std::nullopt;
+  }
+  for (const Call& call : std::span(calls_).first(*first_reached_)) {
+    remember(unused_places_, call.place);
+    remember(unused_sites_, call.call_site);
+  }
+  return std::exchange(calls_, {})[*first_reached_].counts;
 }
 
-void UnusedCalls::settle(bool is_unused) {
-  // A script may make a model for each step.
-  constexpr std::size_t most_places = 64;
-  std::vector<Identity>& places = is_unused ? unused_ : used_;
-  if (places.size() == most_places) places.clear();
-  if (trial_) places.push_back(trial_->place);
-  trial_.reset();
+void UnusedCalls::acquit() {
+  if (!calls_.empty()) remember(used_, shape_at(calls_.front().place, calls_.front().counts));
+  calls_.clear();
 }
 
 }  // namespace stepwatch::detail

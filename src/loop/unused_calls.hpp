@@ -1,42 +1,48 @@
-// Calls of a model that are made with gradients, and that no backward pass goes through.
+// Calls of models that are made with gradients, and that no backward pass goes through.
 #pragma once
 
 #include "loop/facts.hpp"
 
 namespace stepwatch::detail {
 
-/// A step's counts are those of its first model's input. But an agent may act with gradients on, on
-/// one observation, before another model trains on a batch. So the first time that a place makes a
-/// step's first call, and a second model's input disagrees, the autograd graph is asked.
+/// A step's counts are those of its first call's input. But an agent may act with gradients on, on
+/// one observation, before it trains on a batch. So when a step's first call is from a new line or
+/// of a new size, the calls are on trial: if their inputs disagree, the autograd graph says which
+/// was trained.
 class UnusedCalls {
  public:
-  bool is_unused(Identity place) const;
+  struct Call {
+    Identity place = 0;      ///< The model and the line.
+    Identity call_site = 0;  ///< With the line's callers.
+    BatchCounts counts{};
+    std::int64_t first_node = 0;  ///< Autograd's numbers of the nodes that it made.
+    std::int64_t end_node = 0;
+  };
 
-  /// The step's first call. Returns whether it is on trial.
-  bool first_call(Identity place, const BatchCounts& counts);
-  /// Another call of the same model.
-  void first_model_again(Identity place);
-  bool wants_rival() const { return trial_ && !trial_->rival; }
-  void note_rival(BatchCounts counts);
+  bool may_be_unused(Identity place) const;
+  bool is_unused(Identity call_site) const;
 
-  /// At a backward pass: whether to look for the first call in its graph.
-  bool needs_graph();
-  void note_reached() { settle(false); }
+  /// The step's first call is made from this place.
+  void begin_step(Identity place, const BatchCounts& counts);
+  bool wants_calls() const { return is_collecting_; }
+  void add(Call call);
+
+  /// At a backward pass: the calls to look for in its graph, which are mostly none.
+  std::span<const Call> calls_in_doubt();
+  /// The graph has this one of them, and none before it.
+  void note_reached(std::size_t number);
   /// At the update: the counts to take in place of the first call's, if no pass has reached that.
   std::optional<BatchCounts> take_verdict();
 
  private:
-  struct Trial {
-    Identity place = 0;
-    std::optional<double> rows{};
-    std::optional<BatchCounts> rival{};
-  };
+  void acquit();
 
-  void settle(bool is_unused);
-
-  std::optional<Trial> trial_;
-  std::vector<Identity> used_;
-  std::vector<Identity> unused_;
+  std::vector<Call> calls_;
+  bool is_collecting_ = false;
+  std::optional<std::size_t> first_reached_;
+  std::vector<Identity> used_;  // Places, each with its input's rows.
+  std::vector<Identity> unused_places_;
+  std::vector<Identity> unused_sites_;
 };
 
 }  // namespace stepwatch::detail

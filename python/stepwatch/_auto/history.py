@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _core
+from .._signals import ignoring
 from .._storage import is_url
 from .._warnings import print_warning
 from .settings import placement, setting, user_options
@@ -37,7 +38,7 @@ _ledger: tuple[Path, int, _core.Opening] | None = None
 def note_save(path: str | os.PathLike[str], step: int) -> None:
     """A checkpoint's file or folder has been written, at the run's step `step`."""
     # If the directory cannot be written, the journal warns of that.
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         if _ledger and step > 0:
             _core.note_save(*_ledger, _core.checkpoint_at(path), step)
 

@@ -1,6 +1,5 @@
 """A process's run under `stepwatch run`, and what keeps a hook from harming training."""
 
-import contextlib
 import fcntl
 import functools
 import os
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from .. import _exchange
 from .._core import Loop, hook
 from .._run.run import Run
-from .._signals import pass_on_if_the_scripts
+from .._signals import ignoring, pass_on_if_the_scripts
 from .._warnings import first_line, print_warning
 from . import history
 from .settings import placement, setting, user_options
@@ -215,7 +214,7 @@ def _enrol(dir: str, spool: "Spool | None") -> None:
 
 def _append_fields(name: str, *fields: str) -> None:
     # The files are on the launcher's host alone. One write keeps the ranks' fields apart.
-    with contextlib.suppress(OSError), open(setting(name), "ab", 0, opener=_open_existing) as file:
+    with ignoring(OSError), open(setting(name), "ab", 0, opener=_open_existing) as file:
         file.write(b"".join(os.fsencode(field) + b"\0" for field in fields))
 
 
@@ -227,6 +226,7 @@ def _is_first_to_train() -> bool:
     try:
         fcntl.flock(os.open(setting("roll"), os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
+        pass_on_if_the_scripts(error)
         return not isinstance(error, BlockingIOError)
     return True
 

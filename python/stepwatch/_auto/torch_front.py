@@ -134,19 +134,18 @@ class Front:
         return int(torch._C._autograd._get_sequence_nr())
 
     @staticmethod
-    def reaches(roots: tuple[Any, ...], first: int, end: int | None) -> bool:
-        """Whether a backward pass has a node with such a number. `end` is None inside that call."""
+    def first_reached(roots: tuple[Any, ...], calls: list[tuple[int, int]]) -> int | None:
+        """The first of the calls, each a range of node numbers, that is in a backward pass."""
         nodes = [getattr(root, "grad_fn", None) for root in roots]
         seen = set(nodes)
         for node in nodes:
-            if node is None:
-                continue
-            if end is None or first <= node._sequence_nr() < end:
-                return True
-            new = {child for child, _ in node.next_functions} - seen
+            new = {child for child, _ in getattr(node, "next_functions", ())} - seen
             seen |= new
             nodes += new
-        return False
+        numbers = {node._sequence_nr() for node in nodes if node is not None}
+        return next(
+            (i for i, call in enumerate(calls) if not numbers.isdisjoint(range(*call))), None
+        )
 
     @staticmethod
     def is_transformed() -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from .. import _core
+from .._signals import pass_on_if_the_scripts
 
 
 @runtime_checkable
@@ -67,6 +68,7 @@ def connect(choice: object, rank: int | None, world_size: int | None) -> Place:
     try:
         exchange = transport.connect(f"stepwatch/{_opened[name]}/", rank, world_size)
     except Exception as error:
+        pass_on_if_the_scripts(error)
         warning = f"ranks meet in the run's directory, since {name} cannot be used: {error}"
         return Place(rank, world_size, None, warning if rank == 0 else None)
     return Place(rank, world_size, exchange)

@@ -14,7 +14,7 @@ from .._core import Loop
 from .._run.config import plain_config
 from .._run.run import Run
 from .._scalars import scalars
-from .._signals import pass_on_if_the_scripts
+from .._signals import ignoring, pass_on_if_the_scripts
 from .._versions import too_old
 from .._warnings import first_line, never_raising
 from .counts import BatchCounter
@@ -208,17 +208,15 @@ class TrainerCallback:
             "all",
             f"recording ends, since {hook} cannot follow {self._fault(error)}; training goes on",
         )
-        with contextlib.suppress(Exception):
+        with ignoring(Exception):
             self._close(error=error)
 
     def _close(self, keep_state: bool = False, error: BaseException | None = None) -> None:
         """A checkpoint can be saved after training; after a failure other ranks may not answer."""
         if self._run is None:
             return
-        try:
+        with ignoring(Exception):  # It may be what has failed.
             self._end_step()
-        except Exception as fault:  # It may be what has failed.
-            pass_on_if_the_scripts(fault)
         while self._undo:
             self._undo.pop()()
         run, self._run = self._run, None

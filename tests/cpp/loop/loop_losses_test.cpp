@@ -151,6 +151,18 @@ TEST(LoopLosses, ALoadersBatchThatMakesSeveralUpdatesIsCountedOnce) {
   EXPECT_EQ(samples_of({32, 32, 32}, 64), (Numbers{64, 0, 0}));  // The first axis is time.
 }
 
+TEST(LoopLosses, TwoCallsAreOnTwoBatchesOnlyIfEachHasItsOwnLoader) {
+  for (const auto& [dataset, samples] : {std::pair(1, 8.0), std::pair(2, 16.0)}) {
+    Replay loop;
+    loop.fetch(8);
+    loop.fetch(8, dataset);
+    loop.forward();
+    loop.passes(1);
+    loop.update();
+    EXPECT_EQ(loop.column("samples"), Numbers{samples});
+  }
+}
+
 TEST(LoopLosses, AnAttacksGradientsAreThrownAway) {
   Replay loop;
   loop.fetch(8);

@@ -237,6 +237,8 @@ def test_an_optimizer_for_each_epoch_makes_one_training_and_no_late_step(record,
     ("loss", "samples"),
     [
         ("other(torch.ones(1, 4)), (loss := model(torch.ones(8, 4)).sum())", 8),
+        ("model(other(torch.ones(1, 4))), (loss := model(other(torch.ones(8, 4))).sum())", 8),
+        ("other(torch.ones(4)), other(torch.ones(4)), (loss := model(torch.ones(8, 4)).sum())", 8),
         ("loss = model(other(torch.ones(2, 3, 4)).flatten(0, 1)).sum()", 2),
     ],
 )
@@ -249,6 +251,22 @@ def test_the_counts_are_of_the_first_call_that_is_back_propagated(record, loss, 
             optimizer.step()
     """
     assert record(source)[1]["totals"]["samples"] == 10 * samples
+
+
+def test_an_agent_that_begins_to_act_through_its_training_line_changes_no_count(record):
+    source = """
+        critic = torch.nn.Linear(4, 1)
+        of_critic = torch.optim.SGD(critic.parameters(), 0.01)
+        policy = lambda rows: model(torch.ones(rows, 4))
+        for step in range(12):
+            if step > 4:
+                policy(1)
+            critic(torch.ones(8, 4)).sum().backward()
+            of_critic.step()
+            policy(8).sum().backward()
+            optimizer.step()
+    """
+    assert record(source)[1]["totals"]["samples"] == 12 * 8
 
 
 def test_updates_inside_the_backward_pass_are_one_step(record):
