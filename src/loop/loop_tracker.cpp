@@ -20,7 +20,7 @@ constexpr std::size_t most_models_timed_apart = 4;
 void LoopTracker::start(LoopOutput& output, int ranks, std::int64_t step_offset) {
   output_ = &output;
   step_offset_ = step_offset;
-  steps_ = 0;
+  steps_ = renewed_at_ = 0;
   has_new_weights_ = false;
   values_ = {};
   values_.set_ranks(ranks);
@@ -190,17 +190,21 @@ void LoopTracker::log_skips() {
                             output_->steps(), skipped_batches_key));
 }
 
+bool LoopTracker::trains_new_weights() const {
+  return ends_.has_new_optimizer() && batches_.empty() && (is_step_held_ || !ends_.has_updates()) &&
+         batches_.lead() != 0 && (has_new_weights_ || !evaluations_.was_trained(batches_.lead()));
+}
+
 bool LoopTracker::begins_other_training() const {
   // A trainer has no inner loop, so a new model after its first step is not the trainer's.
-  if (steps_ < (asked.steps ? 1 : least_steps_of_training) || !ends_.has_new_optimizer())
-    return false;
-  return has_room_for_training() && batches_.empty() && (is_step_held_ || !ends_.has_updates()) &&
-         batches_.lead() != 0 && (has_new_weights_ || !evaluations_.was_trained(batches_.lead()));
+  const std::int64_t least_steps = asked.steps ? 1 : least_steps_of_training;
+  return trains_new_weights() && steps_ - renewed_at_ >= least_steps && has_room_for_training();
 }
 
 void LoopTracker::begin_backward(Backward&& fact) {
   set_evaluating(false);
   note_work();
+  if (trains_new_weights()) renewed_at_ = steps_;
   is_probe_ = false;
   skipped_.backward(batches_.calls());
   evaluations_.settle_calls(true);
@@ -253,6 +257,12 @@ void LoopTracker::end_update() {
   if (batches_.empty()) {
     evaluations_.settle_calls(true);
     batches_.drop_calls();
+  }
+  if (!asked.steps &&
+      ends_.is_extra_update(update_.optimizer, batches_.last_site(), batches_.fetches())) {
+    batches_.drop_passes();
+    passes_ = 0;
+    return;
   }
   const StepEnds::Effect effect = ends_.begin_update(update_);
   if (effect.is_repeat) return;

@@ -83,9 +83,10 @@ class LoopTracker {
     return !asked.steps && (awaits_follower_ || skipped_.wants_call_site(batches_.calls()));
   }
   bool wants_backward() const { return !(asked.steps && asked.loss && asked.counts); }
-  /// Graphs and frames say nothing new in a loop with one backward pass for each update.
+  /// Graphs and frames say nothing new in a loop with one optimizer and one backward pass a step.
   bool wants_details() const {
-    return has_accumulated_ || !batches_.empty() || is_in_first_steps();
+    return has_accumulated_ || ends_.has_several_optimizers() || !batches_.empty() ||
+           is_in_first_steps();
   }
   bool is_in_first_steps() const { return steps_ < first_steps; }
   bool is_evaluating() const { return is_evaluating_; }
@@ -124,6 +125,7 @@ class LoopTracker {
     end_phase(OpenPhases::forward);
   }
   void set_evaluating(bool evaluating);
+  bool trains_new_weights() const;
   void note_work();
   void note_skips();
   void log_skips();
@@ -140,7 +142,8 @@ class LoopTracker {
 
   LoopOutput* output_ = nullptr;
   std::int64_t step_offset_ = 0;
-  std::int64_t steps_ = 0;  // In this training.
+  std::int64_t steps_ = 0;       // In this training.
+  std::int64_t renewed_at_ = 0;  // The steps before the present weights and optimizer.
   std::int64_t all_steps_ = 0;
   OpenPhases open_;
   std::string switched_;

@@ -40,6 +40,9 @@ class MicroBatches {
   std::int64_t calls() const { return static_cast<std::int64_t>(calls_); }
   /// The micro-batches without an update that came from where the last trained one did.
   std::int64_t left_from_training_line() const;
+  std::int64_t fetches() const { return fetches_; }
+  /// Where the last backward pass came from; 0 if that is not known.
+  Identity last_site() const { return empty() ? 0 : passes_.back().fact.call_site; }
   bool has_fetched_since_lead() const { return fetches_ > fetches_at_lead_; }
 
  private:

@@ -12,6 +12,7 @@ void StepEnds::remove_optimizer(Identity optimizer) {
   if (has(optimizers_, optimizer)) return;
   std::erase(in_first_order_, optimizer);
   std::erase(ever_inner_, optimizer);
+  std::erase_if(last_updates_, [&](const LastUpdate& last) { return last.optimizer == optimizer; });
   if (std::erase(awaited_, optimizer) > 0) is_chosen_ = false;
 }
 
@@ -25,6 +26,19 @@ void StepEnds::start_over() {
                   optimizers_.end());
   in_first_order_.clear();
   is_chosen_ = false;
+}
+
+bool StepEnds::is_extra_update(Identity optimizer, Identity backward_site, std::int64_t fetches) {
+  if (backward_site == 0 || !has_several_optimizers()) return false;
+  const auto last = std::ranges::find(last_updates_, optimizer, &LastUpdate::optimizer);
+  if (last == last_updates_.end()) {
+    last_updates_.push_back({optimizer, backward_site, fetches});
+    return false;
+  }
+  last->was_extra =
+      !last->was_extra && last->usual_site != backward_site && last->fetches == fetches;
+  if (!last->was_extra) *last = {optimizer, backward_site, fetches};
+  return last->was_extra;
 }
 
 StepEnds::Effect StepEnds::begin_update(const Update& fact) {

@@ -28,6 +28,9 @@ class StepEnds {
   void note_work() { since_work_.clear(); }
   /// An optimizer that another one has called.
   void note_inner_update(Identity optimizer) { inner_.push_back(optimizer); }
+  /// Whether an update is an extra one in its optimizer's turn, as for a GAN's lazy regulariser: it
+  /// is of a backward pass from another line, and follows a usual update with no fetch in between.
+  bool is_extra_update(Identity optimizer, Identity backward_site, std::int64_t fetches);
   Effect begin_update(const Update& fact);
   /// Returns whether the step is complete.
   bool count_update(Identity optimizer);
@@ -46,6 +49,14 @@ class StepEnds {
   const std::vector<Identity>& awaited() const { return awaited_; }
 
  private:
+  struct LastUpdate {
+    Identity optimizer = 0;
+    Identity usual_site = 0;
+    std::int64_t fetches = 0;
+    bool was_extra = false;
+  };
+
+  std::vector<LastUpdate> last_updates_;
   std::vector<Identity> optimizers_;  // Oldest first.
   std::size_t old_optimizers_ = 0;    // Those from before the last step's end.
   std::vector<Identity> awaited_;     // Empty until the first update.

@@ -50,6 +50,24 @@ TEST(LoopSteps, AnOccasionalUpdateIsInTheStepOfItsTurn) {
   }
 }
 
+TEST(LoopSteps, ALazyRegularisersUpdateIsNoStepAndGivesNoLoss) {
+  Replay loop({1, 2});
+  for (int turn = 0; turn < 9; ++turn) {
+    loop.fetch(8);
+    for (const Identity own : {1, 2}) {
+      for (Identity extra = 0; extra <= (turn % (2 * own) == 0 ? 1 : 0); ++extra) {
+        loop.forward({.model = own});
+        loop.backward({.loss = Value(own + 100 * extra), .call_site = own + 2 * extra});
+        loop.update(own);
+      }
+    }
+  }
+  loop.tracker.finish();
+  EXPECT_EQ(loop.column("loss_1"), Numbers(9, 1));
+  EXPECT_EQ(loop.column("loss_2"), Numbers(9, 2));
+  EXPECT_EQ(loop.column("samples"), Numbers(9, 8));
+}
+
 TEST(LoopSteps, AnOptimizerThatNeverUpdatesChangesNoStep) {
   Replay loop({1, 2});
   loop.plain_steps(1, 5);
@@ -173,6 +191,17 @@ TEST(LoopSteps, OnlyANewModelWithANewOptimizerBeginsAnotherTraining) {
   EXPECT_FALSE(begins(30, 1, true));
   EXPECT_FALSE(begins(30, 2, false));
   EXPECT_FALSE(begins(5, 2, true));
+}
+
+TEST(LoopSteps, AnInnerLoopsNewWeightsNeverBeginAnotherTraining) {
+  Replay loop;
+  for (int task = 0; task < 10; ++task) {
+    loop.tracker.optimizers().add_optimizer(1);
+    loop.tracker.note_new_weights();
+    loop.forward();
+    EXPECT_FALSE(loop.tracker.begins_other_training()) << task;
+    loop.plain_steps(5);
+  }
 }
 
 TEST(LoopSteps, ATrainerGivesTheStepAndTheLossAndTheHooksTheRest) {
