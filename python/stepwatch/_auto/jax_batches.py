@@ -23,7 +23,8 @@ class Field(NamedTuple):
     def has_tokens(self) -> bool:
         """A matrix of integers. Bytes are an image's, and a single column is of labels."""
         dtype, rows = self.array.dtype, self.array.shape[self.data.outer_axes :]
-        return len(rows) == 2 and rows[1] > 1 and dtype.kind in "iu" and dtype.itemsize > 1
+        is_no_image = dtype.itemsize > 1 or self.data.is_looked_up
+        return len(rows) == 2 and rows[1] > 1 and dtype.kind in "iu" and is_no_image
 
 
 def _can_be_batch(field: Field) -> bool:

@@ -29,6 +29,7 @@ class PeriodMark:
 
     period: int
     calls: dict[Any, int]  # The calls so far are the sum of these variables times these factors.
+    starts_anew: bool  # That sum does so with each update, so it is no count of steps.
 
 
 losses: dict[Any, LossMark] = {}
@@ -104,7 +105,7 @@ def follow_renaming(old: Any, new: Any) -> None:
             marks[renamed[variable]] = marks.pop(variable)
 
 
-def mark_period(period: int, calls: Sequence[tuple[Any, int]]) -> None:
+def mark_period(period: int, calls: Sequence[tuple[Any, int]], starts_anew: bool = False) -> None:
     """`calls` has the optimizer's counters, each with the number of calls that its unit is."""
     variables = {_variable(counter): factor for counter, factor in calls}
-    _keep(periods, next(iter(variables)), PeriodMark(period, variables))
+    _keep(periods, next(iter(variables)), PeriodMark(period, variables, starts_anew))

@@ -238,7 +238,8 @@ def _read_counters(read: Program, flow: Flow, program: Any) -> None:
             for each, factor in mark.calls.items():
                 terms = flow.values[each].terms if each in flow.values else None
                 counter[terms.argument.bit_length() - 2 if terms else -1] = factor
-            if all(0 <= place < len(flow.arguments) for place in counter):
+            is_known = all(0 <= place < len(flow.arguments) for place in counter)
+            if is_known and not mark.starts_anew:
                 read.counters = [counter]
             return
     places = []

@@ -1,5 +1,7 @@
-"""Optax's MultiSteps, which makes one update of several calls."""
+"""Optax's MultiSteps and apply_every, which make one update of several calls."""
 
+import sys
+from types import FrameType
 from typing import Any
 
 from .. import jax_marks
@@ -19,6 +21,19 @@ def _before_update(optimizer: Any, /, updates: Any, state: Any, *_: Any, **__: A
     jax_marks.mark_period(period, [(state.mini_step, 1), (state.gradient_step, period)])
 
 
+def _before_new_state(*_: Any, **fields: Any) -> None:
+    """apply_every is a closure, so only the frame that makes its next state has the period."""
+    if not fields or not jax_marks.is_tracing():
+        return
+    frame: FrameType | None = sys._getframe()
+    while frame and not frame.f_globals.get("__name__", "").startswith("optax."):
+        frame = frame.f_back
+    if frame and frame.f_code.co_name == "update_fn":
+        period, state = frame.f_locals["k"], frame.f_locals["state"]
+        jax_marks.mark_period(period if isinstance(period, int) else 0, [(state.count, 1)], True)
+
+
 @adapter.guarded
 def hook_optax(module: Any) -> None:
     adapter.around(module.MultiSteps, "update", _before_update, needs=["updates", "state"])
+    adapter.around(module.ApplyEvery, "__new__", _before_new_state)

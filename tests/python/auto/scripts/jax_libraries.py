@@ -117,10 +117,14 @@ def equinox():
     return eqx.tree_deserialise_leaves("weights.eqx", start()), truth(checkpoint=1)
 
 
-def multi_steps(is_one_function=True):
+def multi_steps(is_one_function=True, by_closure=False):
     import optax
 
     optimizer = optax.MultiSteps(optax.inject_hyperparams(optax.sgd)(0.1), 2)
+    if by_closure:
+        optimizer = optax.chain(
+            optax.scale(0.5), optax.inject_hyperparams(optax.sgd)(0.1), optax.apply_every(2)
+        )
     differentiate = jax.jit(jax.value_and_grad(loss_of))
 
     @jax.jit
@@ -135,6 +139,10 @@ def multi_steps(is_one_function=True):
     train = jax.jit(train) if is_one_function else train
     both = loop(train, BATCHES.reshape(-1, 4, 3), (start(), optimizer.init(start())))
     return both[0], truth(lr=0.1 if is_one_function else None)
+
+
+def apply_every():
+    return multi_steps(by_closure=True)
 
 
 def multi_steps_apart():
