@@ -86,6 +86,23 @@ void TorchLoop::look_for_calls(nb::handle roots) {
   });
 }
 
+// Attention that is written by hand has no `batch_first` to say which axis of the tokens is time.
+void TorchLoop::look_for_time_axis(nb::handle roots) {
+  detail::BatchCounts& counts = input_.counts;
+  if (counts.tokens.is_absent() || counts.may_be_time_first) return;
+  const auto model = models_.find(target_of(input_.weak_module).ptr());
+  if (model == models_.end() || std::exchange(model->second.has_been_looked_into, true)) return;
+  loop_.attempt(the_counts, [&] {
+    const nb::object lengths = ask("attention_lengths", {roots});
+    const auto attends_over = [&](double length) {
+      return PySequence_Contains(lengths.ptr(), nb::float_(length).ptr()) == 1;
+    };
+    model->second.may_be_time_first = counts.may_be_time_first =
+        attends_over(counts.samples.number().value_or(0)) &&
+        !attends_over(static_cast<double>(counts.second_axis));
+  });
+}
+
 detail::BatchCounts TorchLoop::take_counts() {
   Input input = std::exchange(input_, {});
   if (tracker_.lead_model() == 0) input = {};
@@ -111,8 +128,9 @@ detail::BatchCounts TorchLoop::take_counts() {
               read("tokens"),
               read("padded_tokens"),
               read("loss_tokens"),
-              0,
-              batch_is_named_ || is_packed};
+              input.counts.second_axis,
+              batch_is_named_ || is_packed,
+              input.counts.may_be_time_first};
   });
   return counts;
 }
@@ -163,6 +181,7 @@ PyObject* TorchLoop::backward(const Call& call) {
     if (!scaled.empty())
       loss = scaled.size() == 1 ? scalar_root(nb::make_tuple(scaled[0])) : nb::handle();
     if (!tape_) look_for_calls(call.argument(1, "tensors"));
+    if (tracker_.is_in_first_steps()) look_for_time_axis(call.argument(1, "tensors"));
     has_details =
         tracker_.wants_backward() && (tracker_.wants_details() || has_denominators_ || tape_);
     std::optional<LossGraph> graph;

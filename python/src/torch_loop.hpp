@@ -58,6 +58,7 @@ class TorchLoop {
     bool has_embedding = false;
     bool has_padding = false;
     bool may_be_time_first = false;
+    bool has_been_looked_into = false;  // For its time axis, by way of the autograd graph.
     std::int64_t frozen_calls = 0;
     std::int64_t next_look = 1;  // A frozen model may be thawed.
     BatchSize batch_size{};
@@ -84,6 +85,7 @@ class TorchLoop {
   void note_backward(detail::Backward&& fact, nb::handle loss,
                      const std::optional<LossGraph>& graph);
   void look_for_calls(nb::handle roots);
+  void look_for_time_axis(nb::handle roots);
   detail::BatchCounts take_counts();
   detail::Scaling scaling_of(const LossGraph& graph);
   bool weight_has_gradient() const;

@@ -1,5 +1,6 @@
 """What the native hooks ask about a torch loop: whatever is new, unusual or named by the user."""
 
+import ctypes
 import dataclasses
 import sys
 import types
@@ -136,16 +137,21 @@ class Front:
     @staticmethod
     def first_reached(roots: tuple[Any, ...], calls: list[tuple[int, int]]) -> int | None:
         """The first of the calls, each a range of node numbers, that is in a backward pass."""
-        nodes = [getattr(root, "grad_fn", None) for root in roots]
-        seen = set(nodes)
-        for node in nodes:
-            new = {child for child, _ in getattr(node, "next_functions", ())} - seen
-            seen |= new
-            nodes += new
-        numbers = {node._sequence_nr() for node in nodes if node is not None}
+        numbers = {node._sequence_nr() for node in _nodes_behind(roots)}
         return next(
             (i for i, call in enumerate(calls) if not numbers.isdisjoint(range(*call))), None
         )
+
+    @staticmethod
+    def attention_lengths(roots: tuple[Any, ...]) -> list[int]:
+        """Of each softmax in a backward pass that has another axis as long as its own."""
+        lengths = []
+        for node in _nodes_behind(roots):
+            if node.name() == "SoftmaxBackward0":
+                shape = list(node._input_metadata[0].shape)
+                length = shape.pop(ctypes.c_int64(node._saved_dim).value)
+                lengths += [length] * (length in shape)
+        return lengths
 
     @staticmethod
     def is_transformed() -> bool:
@@ -190,6 +196,16 @@ class Front:
             if self._missing_loss:
                 recording.turn_off("the loss", self._missing_loss)
         recording.introduce(step, loss, counts)
+
+
+def _nodes_behind(roots: tuple[Any, ...]) -> list[Any]:
+    nodes = [getattr(root, "grad_fn", None) for root in roots]
+    seen = set(nodes)
+    for node in nodes:
+        new = {child for child, _ in getattr(node, "next_functions", ())} - seen
+        seen |= new
+        nodes += new
+    return [node for node in nodes if node is not None]
 
 
 def _parts_of(module: nn.Module) -> list[Any]:

@@ -253,6 +253,31 @@ def test_the_counts_are_of_the_first_call_that_is_back_propagated(record, loss, 
     assert record(source)[1]["totals"]["samples"] == 10 * samples
 
 
+@pytest.mark.parametrize(
+    ("axes", "padding", "totals"),
+    [
+        ("btd,bsd->bts", None, {"samples": 30, "tokens": 150}),
+        ("tbd,sbd->bts", None, {"tokens": 150}),
+        ("tbd,sbd->bts", 0, {"tokens": 150}),
+    ],
+)
+def test_tokens_with_time_in_their_first_axis_give_no_samples(record, axes, padding, totals):
+    source = f"""
+        class Attention(torch.nn.Embedding):
+            def forward(self, tokens):
+                vectors = super().forward(tokens)
+                return torch.einsum("{axes}", vectors, vectors).softmax(-1).square().sum()
+
+        model = Attention(9, 4, {padding})
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for _ in range(10):
+            model(torch.randint(1, 9, (3, 5))).backward()
+            optimizer.step()
+    """
+    found = record(source)[1]["totals"]
+    assert {key: found[key] for key in found.keys() & {"samples", "tokens"}} == totals
+
+
 def test_an_agent_that_begins_to_act_through_its_training_line_changes_no_count(record):
     source = """
         critic = torch.nn.Linear(4, 1)
