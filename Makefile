@@ -57,7 +57,7 @@ test: build ## run the C++ and Python tests
 	$(pytest) -m 'not slow' || status=1; \
 	exit $$status
 
-test-slow: build ## run the tests of real trainers that take too long for every change
+test-slow: build ## run the tests that take too long for every change
 	$(setup) adapters
 	@status=0; \
 	$(pytest) -m slow --ignore-glob '*_adapters.py' || status=1; \

@@ -1,5 +1,6 @@
 """`stepwatch run` on loops that use JAX alone."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -7,19 +8,22 @@ import sys
 import pytest
 from helpers.command_line import PROGRAM
 from helpers.launch import LOOPBACK, free_port
+from helpers.marks import slow
 from jax_runs import assert_recorded, rows_of, run_loops
 
 import stepwatch
 
-LOOPS = [
-    *("decoys", "only_state", "loss_in_aux", "pullback", "running_sum", "loss_scale"),
-    *("ahead_of_time", "lowered_to_print", "jitted_again", "static_mode"),
-    *("scanned_steps", "scanned_steps_on_one_batch", "accumulated", "accumulated_eagerly"),
-    *("micro_batches", "divided_micro_batches", "listed_micro_batches"),
-    *("mapped", "mapped_with_own_losses", "on_a_mesh", "shard_mapped"),
-    *("frozen_weights", "drawn_from_a_data_set", "attacked", "gan", "evaluated"),
-    *("sharpness_aware", "with_rollouts", "gan_in_one_function", "on_a_thread", "handled_as_usual"),
-]
+USUAL = (
+    *("decoys", "only_state", "ahead_of_time", "scanned_steps", "accumulated", "on_a_mesh"),
+    *("evaluated", "handled_as_usual"),
+)
+RARER = (
+    *("loss_in_aux", "pullback", "running_sum", "loss_scale", "lowered_to_print", "jitted_again"),
+    *("static_mode", "scanned_steps_on_one_batch", "accumulated_eagerly", "micro_batches"),
+    *("divided_micro_batches", "listed_micro_batches", "mapped", "mapped_with_own_losses"),
+    *("shard_mapped", "frozen_weights", "drawn_from_a_data_set", "attacked", "gan"),
+    *("sharpness_aware", "with_rollouts", "gan_in_one_function", "on_a_thread"),
+)
 ON_TWO_HOSTS = """
 import os, sys, jax, numpy as np
 jax.config.update("jax_cpu_collectives_implementation", "gloo")
@@ -55,22 +59,33 @@ pickle.dump(state, open("state", "wb"))
 
 @pytest.fixture(scope="module")
 def loops(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("loops")
-    plain, _ = run_loops("jax_loops.py", LOOPS, directory, is_recorded=False)
-    return directory, plain, *run_loops("jax_loops.py", LOOPS, directory)
+    """Loops that are run together share the time that JAX takes to import."""
+
+    @functools.cache
+    def run_together(names):
+        directory = tmp_path_factory.mktemp("loops")
+        plain, _ = run_loops("jax_loops.py", names, directory, is_recorded=False)
+        return directory, plain, *run_loops("jax_loops.py", names, directory)
+
+    return run_together
 
 
-@pytest.mark.parametrize("name", LOOPS)
+@pytest.mark.parametrize("name", [*USUAL, *map(slow, RARER)])
 def test_a_loop_is_recorded_exactly_and_is_traced_and_trained_as_without(loops, name):
-    directory, plain, printed, _ = loops
+    directory, plain, printed, _ = loops(USUAL if name in USUAL else RARER)
     assert printed[name] == plain[name]
     assert_recorded(directory / f"run-{name}", printed[name])
 
 
-def test_each_loop_is_introduced_once_and_no_hook_fails(loops):
-    errors = loops[-1]
-    assert errors.count("To change that") == len(LOOPS)
+@pytest.mark.parametrize("names", [USUAL, slow(RARER)], ids=["usual", "rarer"])
+def test_each_loop_is_introduced_once_and_no_hook_fails(loops, names):
+    errors = loops(names)[-1]
+    assert errors.count("To change that") == len(names)
     assert "stepwatch: recording" not in errors
+
+
+def test_a_scan_is_introduced_with_its_number_of_updates(loops):
+    errors = loops(USUAL)[-1]
     assert "each of the 2 updates in a call of <lambda>; the loss is its result 1; " in errors
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from helpers.command_line import PROGRAM
+from helpers.marks import slow
 
 import stepwatch
 
@@ -38,7 +39,10 @@ def messages(errors):
     return [line for line in errors.splitlines() if not line.startswith(("stepwatch: ", " "))]
 
 
-@pytest.mark.parametrize("idioms", programs(24), ids="-".join)
+PROGRAMS = programs(24)
+
+
+@pytest.mark.parametrize("idioms", [*PROGRAMS[:12], *map(slow, PROGRAMS[12:])], ids="-".join)
 def test_weights_random_state_output_and_status_are_a_plain_runs(tmp_path, torch_python, idioms):
     plain, hooked = (
         subprocess.run(

@@ -9,22 +9,24 @@ from pathlib import Path
 import pytest
 from helpers.command_line import PROGRAM, command
 from helpers.launch import LOOPBACK, torchrun
+from helpers.marks import slow
 
 import stepwatch
 
 SCRIPTS = Path(__file__).with_name("scripts")
 WAYS = [
     *("epochs", "get_batch", "scaler", "chunks", "shared_divisor", "closure", "by_hand", "agent"),
-    *("attack", "gan", "gan 3", "accelerated", "ranks ddp", "ranks fsdp"),
-    *(f"compiled {part}" for part in ("model", "in_place", "compute_loss", "update", "train_step")),
+    *("attack", "gan", "gan 3", "ranks ddp", "ranks fsdp", "meshes tensor"),
+    *(f"compiled {part}" for part in ("model", "in_place", "update")),
     *(
         f"loops {way}"
         for way in ("in_chunks", "through_the_engine", "moving_gradients", "skipping")
     ),
     *(f"loops {way}" for way in ("group_by_group", "times_a_power_of_two", "on_threads")),
-    *("loops layer_by_layer", "meshes tensor", "meshes share"),
-    *("with_lightning", "with_transformers", "with_torchtnt"),
-    *(f"with_jax {way}" for way in ("donating", "unnamed", "eager")),
+    *("loops layer_by_layer", "with_lightning", "with_transformers", "with_torchtnt"),
+    "with_jax donating",
+    *map(slow, ("accelerated", "meshes share", "compiled compute_loss", "compiled train_step")),
+    *map(slow, ("with_jax unnamed", "with_jax eager")),
 ]
 
 

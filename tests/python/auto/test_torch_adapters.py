@@ -8,15 +8,12 @@ from pathlib import Path
 import pytest
 from helpers.command_line import PROGRAM, command
 from helpers.launch import LOOPBACK, free_port, torchrun
+from helpers.marks import slow
 
 import stepwatch
 
 SCRIPTS = Path(__file__).with_name("scripts")
 GAVE_UP = "cannot be followed"
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 @pytest.fixture

@@ -111,6 +111,7 @@ def upload(uploader):
     uploader.upload(stopped=bool, hurried=bool)
 
 
+@pytest.mark.slow
 def test_a_month_takes_few_requests_to_read_and_to_resume(tmp_path, clock):
     checked = {"hour": 110, "day": 1490, "month": 43_260}
     sizes = record(tmp_path / "whole", checked["month"], 7, clock)

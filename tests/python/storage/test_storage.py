@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import boto3
 import pytest
+from helpers.marks import slow
 from moto.server import create_backend_app
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from werkzeug.serving import make_server
@@ -123,7 +124,7 @@ def test_the_store_holds_the_spools_records_and_nothing_else(s3, url, open_at, t
     assert b"".join(lines) == (local / "metrics.jsonl").read_bytes()
 
 
-@pytest.mark.parametrize("piece_bytes", [8 << 20, 1000], ids=["short_merges", "long_merges"])
+@pytest.mark.parametrize("piece_bytes", [8 << 20, slow(1000)], ids=["short_merges", "long_merges"])
 def test_objects_are_merged_and_every_reader_gets_each_step_once(
     s3, url, open_at, tmp_path, monkeypatch, piece_bytes
 ):
