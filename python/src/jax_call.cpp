@@ -7,6 +7,10 @@ namespace stepwatch::python {
 namespace {
 
 using namespace nb::literals;
+using Weights = detail::DiscardedUpdates::Weights;
+
+// The loop's line, and two of helpers or of a library's wrappers.
+constexpr int frames_of_call = 3;
 
 struct JaxFunction {
   nb::object plan = nb::none();  // None unless all calls have this one.
@@ -18,6 +22,7 @@ struct JaxCall {
   nb::object arguments;  // The tuple and the dict, as a pair.
   nb::object plan = nb::none();
   bool is_recorded = false;
+  detail::Identity site = 0;  // Unless the function is known to take no gradient.
 };
 
 thread_local JaxCall* current_jax_call = nullptr;
@@ -76,6 +81,19 @@ class JaxLoop {
  private:
   void note_freed_weights() {
     if (sequence_->awaits_update() && !weights_.get().is_valid()) sequence_->weights_replaced();
+    if (sequence_->trials().is_likely_kept() && !tried_.get().is_valid())
+      sequence_->end_trial(true);
+  }
+
+  void end_trial(const JaxPlan& plan, const JaxCall& made) {
+    const nb::object given = plan.weights ? plan.weights.in(made.arguments) : nb::object();
+    const Weights weights = returned_.is(given)                           ? Weights::returned
+                            : tried_.is(given) || before_trial_.is(given) ? Weights::earlier
+                                                                          : Weights::other;
+    const bool is_kept =
+        sequence_->trials().is_kept({plan.models.front().identity, made.site}, weights);
+    sequence_->end_trial(is_kept);
+    if (!is_kept) returned_ = before_trial_;
   }
 
   bool before(JaxPlan& plan, const JaxCall& made) {
@@ -89,14 +107,16 @@ class JaxLoop {
       return false;
     }
     if (!loop.claim()) return false;
-    if (plan.updates && !plan.begin_again.is_none()) {
+    if (sequence_->trials().has_trial()) end_trial(plan, made);
+    if (plan.updates && !plan.begin_again.is_none() && !sequence_->trials().discards(made.site)) {
       const bool is_handed_on = plan.weights && returned_.is(plan.weights.in(made.arguments));
       if (sequence_->may_begin_other_training(plan.models.front().identity, is_handed_on))
         call(plan.begin_again, {made.arguments[0], made.arguments[1]});
       if (loop.run() == nullptr) return false;
     }
     for (const detail::Identity shape : plan.shapes) sequence_->add_weights(shape);
-    sequence_->before_gradient(plan.models.front().identity, has_awaited_weights(plan, made));
+    sequence_->before_gradient(plan.models.front().identity, has_awaited_weights(plan, made),
+                               made.site);
     plan.read_batch(made.arguments);
     plan.read_sums(loop, made.arguments);
     return true;
@@ -116,14 +136,23 @@ class JaxLoop {
            weights_.is(plan.weights.in(made.arguments));
   }
 
+  // NumPy's arrays can be updated in place, so only JAX's show when they are replaced.
+  static nb::object replaceable_weights(const JaxPlan& plan, const JaxCall& made) {
+    nb::object weights = plan.weights ? plan.weights.in(made.arguments) : nb::object();
+    return weights.is_valid() && nb::hasattr(weights, "is_deleted") ? weights : nb::object();
+  }
+
   void after(JaxPlan& plan, const JaxCall& made, nb::handle results) {
-    if (plan.models.empty() && !plan.updates) {
+    if (sequence_->is_evaluating() && (!plan.models.empty() || !plan.updates)) {
       loop.attempt("the device's time in evaluations", [&] {
         if (plan.wait)
           loop.tracker.add("eval", {.wait = loop.read("", plan.wait.in(results)).value()}, {});
       });
-      return;
     }
+    if (plan.models.empty() && !plan.updates) return;
+    const bool needs_trial = plan.updates && plan.new_weights && !plan.models.empty() &&
+                             sequence_->trials().needs_trial(made.site);
+    if (needs_trial) before_trial_ = returned_;
     if (plan.new_weights) returned_.set(plan.new_weights.in(results));
     bool has_loss = false;
     for (JaxPlan::Model& model : plan.models) {
@@ -132,21 +161,22 @@ class JaxLoop {
       sequence_->gradient(std::move(fact));
     }
     detail::CallUpdate update = plan.update_of(loop, results, has_loss);
-    // NumPy's arrays can be updated in place, so only JAX's show when they are replaced.
     const nb::object weights =
-        !plan.updates && plan.weights ? plan.weights.in(made.arguments) : nb::object();
-    if (!weights.is_valid() || !nb::hasattr(weights, "is_deleted"))
-      return sequence_->update(std::move(update));
-    weights_.set(weights);
-    sequence_->returned_gradient(std::move(update));
+        needs_trial || !plan.updates ? replaceable_weights(plan, made) : nb::object();
+    if (!weights.is_valid()) return sequence_->update(std::move(update));
+    (needs_trial ? tried_ : weights_).set(weights);
+    if (!needs_trial) return sequence_->returned_gradient(std::move(update));
+    sequence_->try_update({plan.models.front().identity, made.site}, std::move(update));
   }
 
   nb::object loop_object_;
   nb::object is_outside_traces_;
   std::unique_ptr<detail::CallSequence> sequence_ =
       std::make_unique<detail::CallSequence>(loop.tracker);
-  WeakArray returned_;  // The weights that the last update returned.
-  WeakArray weights_;   // Of the gradient that awaits its update.
+  WeakArray returned_;      // The weights that the last update returned.
+  WeakArray weights_;       // Of the gradient that awaits its update.
+  WeakArray tried_;         // Those that the call on trial got.
+  WeakArray before_trial_;  // Those that the step before it returned.
   bool has_joined_ = false;
 };
 
@@ -179,6 +209,8 @@ PyObject* call_watched_jax(PyObject* self, PyObject* arguments, PyObject* keywor
                                       keywords != nullptr ? nb::borrow(keywords) : nb::dict())};
     std::exception_ptr fault;
     const nb::object usual = plan_of(watched, made);
+    if (usual.is_none() || !native<JaxPlan>(usual.ptr()).models.empty())
+      made.site = call_site(frames_of_call);
     try {
       calls.begin(made, usual);
     } catch (const nb::python_error& error) {

@@ -1,5 +1,6 @@
 #include "loop.hpp"
 
+#include <frameobject.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -60,6 +61,21 @@ void on_phase(NativeLoop& loop, std::string_view phase) {
 }
 
 }  // namespace
+
+detail::Identity call_site(int frames) {
+  detail::Identity site = 1;
+  nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  for (; frames > 0 && frame.is_valid(); --frames) {
+    auto* const each = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(each)));
+    constexpr detail::Identity prime = 1'099'511'628'211;
+    // A line, since Python compiles some lines twice, as those of a `finally`.
+    site = (site * prime + reinterpret_cast<std::uintptr_t>(code.ptr())) * prime +
+           PyFrame_GetLineNumber(each);
+    frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(each)));
+  }
+  return site;
+}
 
 void NativeLoop::attach(nb::object run, int ranks, std::int64_t step_offset) {
   detach();

@@ -85,6 +85,9 @@ inline constexpr const char* the_steps = "steps";
 inline constexpr const char* the_loss = "the loss";
 inline constexpr const char* the_counts = "samples and tokens";
 
+/// Tells apart the places in the code from which a call may come, by its innermost frames.
+detail::Identity call_site(int frames);
+
 void bind_loop(nb::module_& module);
 
 }  // namespace stepwatch::python

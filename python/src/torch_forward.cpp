@@ -194,6 +194,7 @@ PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
     detail::Forward fact{model.identity, model.is_trainable, with_gradients,
                          is_in_training_mode(module),
                          call.positional() > 0 ? address_of(call.objects[0]) : 0};
+    fact.models_in_eval_mode = !fact.in_training_mode && models_are_in_eval_mode();
     if (!fact.in_training_mode && call.positional() > 0) {
       if (const auto shape = shape_of(call.objects[0]))
         fact.rows = shape->dimensions > 1 ? shape->rows : 1;

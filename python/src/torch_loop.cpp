@@ -1,8 +1,6 @@
 // TorchLoop: optimizers' updates and CUDA graphs, and its Python class.
 #include "torch_loop.hpp"
 
-#include <frameobject.h>
-
 #include "module_slot.hpp"
 #include "uncompiled.hpp"
 
@@ -32,21 +30,6 @@ nb::object target_of(nb::handle weak_reference) {
   if (!weak_reference.is_valid()) return {};
   nb::object target = call(weak_reference);
   return target.is_none() ? nb::object() : target;
-}
-
-detail::Identity call_site(int frames) {
-  detail::Identity site = 1;
-  nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-  for (; frames > 0 && frame.is_valid(); --frames) {
-    auto* const each = reinterpret_cast<PyFrameObject*>(frame.ptr());
-    const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(each)));
-    constexpr detail::Identity prime = 1'099'511'628'211;
-    // A line, since Python compiles some lines twice, as those of a `finally`.
-    site = (site * prime + reinterpret_cast<std::uintptr_t>(code.ptr())) * prime +
-           PyFrame_GetLineNumber(each);
-    frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(each)));
-  }
-  return site;
 }
 
 TorchLoop::TorchLoop(NativeLoop& loop, nb::handle front)

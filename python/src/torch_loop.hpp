@@ -136,8 +136,6 @@ inline detail::Identity address_of(nb::handle object) {
 }
 /// The object, or null if it has gone.
 nb::object target_of(nb::handle weak_reference);
-/// Tells apart the places in the code from which a call may come, by its innermost frames.
-detail::Identity call_site(int frames);
 
 void bind_torch_loop(nb::module_& module);
 

@@ -34,8 +34,8 @@ bool CallSequence::may_begin_other_training(Identity model, bool has_returned_we
   return is_settled && were_handed_on && steps >= least_steps_of_training;
 }
 
-void CallSequence::before_gradient(Identity model, bool has_same_weights) {
-  set_evaluating(false);
+void CallSequence::before_gradient(Identity model, bool has_same_weights, Identity call_site) {
+  set_evaluating(trials_.discards(call_site) && !tracker_.asked.pauses);
   if (has_same_weights) {
     lone_gradients_ = -1;
   } else {
@@ -62,6 +62,13 @@ void CallSequence::weights_replaced() {
   last_group_ = steps_.open_gradients();
   if (lone_gradients_ >= 0) ++lone_gradients_;
   steps_.update(*std::exchange(awaited_, std::nullopt));
+}
+
+void CallSequence::end_trial(bool is_kept) {
+  CallUpdate fact = trials_.end_trial(is_kept);
+  if (!is_kept) return steps_.drop_open();
+  set_evaluating(false);
+  update(std::move(fact));
 }
 
 bool CallSequence::is_evaluation(OtherFunction& function) {
@@ -91,6 +98,7 @@ void CallSequence::set_evaluating(bool evaluating) {
 
 void CallSequence::finish() {
   set_evaluating(false);
+  if (trials_.has_trial()) end_trial(trials_.is_likely_kept());
   // Nothing shows whether the last gradients were applied. Fewer than usual are taken as unused.
   if (steps_.open_gradients() >= last_group_) weights_replaced();
   awaited_.reset();

@@ -1,7 +1,7 @@
 // Makes steps of the calls of a loop whose work is in compiled functions, as under JAX.
 #pragma once
 
-#include "loop/call_steps.hpp"
+#include "loop/discarded_updates.hpp"
 
 namespace stepwatch::detail {
 
@@ -34,7 +34,7 @@ class CallSequence {
   /// weights that the call before returned. True for a new model, or for new weights as in a sweep.
   bool may_begin_other_training(Identity model, bool has_returned_weights);
   /// `has_same_weights`: the call gets the very weights of the gradient that awaits its update.
-  void before_gradient(Identity model, bool has_same_weights);
+  void before_gradient(Identity model, bool has_same_weights, Identity call_site = 0);
   void gradient(CallGradient fact) { steps_.add(std::move(fact)); }
   /// The call has applied the gradients so far, or has handed them to the optimizer.
   void update(CallUpdate fact);
@@ -43,6 +43,13 @@ class CallSequence {
   bool awaits_update() const { return awaited_.has_value(); }
   /// The weights of the gradient that awaits its update have been replaced.
   void weights_replaced();
+
+  const DiscardedUpdates& trials() const { return trials_; }
+  /// In place of `update`, for a call that needs a trial.
+  void try_update(DiscardedUpdates::Call call, CallUpdate fact) {
+    trials_.begin_trial(call, std::move(fact));
+  }
+  void end_trial(bool is_kept);
 
   void end_turn() { steps_.end_turn(); }
 
@@ -56,6 +63,7 @@ class CallSequence {
  private:
   LoopTracker& tracker_;
   CallSteps steps_;
+  DiscardedUpdates trials_;
   std::vector<Identity> weight_shapes_;
   std::vector<Identity> returning_models_;
   std::optional<CallUpdate> awaited_;

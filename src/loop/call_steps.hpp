@@ -31,6 +31,7 @@ class CallSteps {
   /// A gradient of this model is about to be taken.
   void before(Identity model);
   void add(CallGradient fact);
+  void drop_open() { open_.clear(); }
   /// Applies the open gradients.
   void update(CallUpdate fact);
   /// The loop fetches, logs or pauses, so no other model's update follows in this step.

@@ -50,6 +50,8 @@ bool Evaluations::begins_with(const Forward& fact, Model& model, const MicroBatc
     return false;
   if (is_on_other_data() && !fact.with_gradients) return true;
   if (fact.in_training_mode) return false;
+  // A model's `predict` may call its layers, and never the model itself.
+  if (!model.trained_in_training_mode && fact.models_in_eval_mode) return is_no_part_of_step(fact);
   if (!model.trained_in_training_mode) return !fact.with_gradients && is_evaluated_copy(model);
   return (*model.trained_in_training_mode || !fact.with_gradients) && is_no_part_of_step(fact);
 }

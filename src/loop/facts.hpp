@@ -36,9 +36,10 @@ struct Forward {
   bool with_gradients = true;
   bool in_training_mode = true;
   Identity input = 0;
-  std::int64_t rows = 0;   ///< Of the input, in eval mode; 0 if not known.
-  Identity line = 0;       ///< That makes the call.
-  Identity call_site = 0;  ///< With its callers; only if the tracker wants it.
+  std::int64_t rows = 0;             ///< Of the input, in eval mode; 0 if not known.
+  Identity line = 0;                 ///< That makes the call.
+  Identity call_site = 0;            ///< With its callers; only if the tracker wants it.
+  bool models_in_eval_mode = false;  ///< As for a fetch; only if this one is in eval mode.
 };
 
 /// The last operations that made a loss.

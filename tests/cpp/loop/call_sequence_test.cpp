@@ -59,6 +59,28 @@ TEST_F(CallSequenceTest, ACallThatUpdatesIsAStepOrAsManyAsItScansOver) {
   EXPECT_EQ(lines, (Lines{"1 of 8 loss=3", "4 of 8 loss=2 lr=0.5"}));
 }
 
+TEST_F(CallSequenceTest, ACallWhoseWeightsAreNotHandedOnIsNoStep) {
+  using enum DiscardedUpdates::Weights;
+  const auto call = [&](Identity site, DiscardedUpdates::Weights weights, double loss) {
+    if (calls.trials().has_trial()) calls.end_trial(calls.trials().is_kept({1, site}, weights));
+    calls.before_gradient(1, false, site);
+    calls.gradient({1, Value(loss), 1, Value(8)});
+    calls.trials().needs_trial(site) ? calls.try_update({1, site}, {}) : calls.update({});
+  };
+  call(1, other, 9);  // A warm-up.
+  call(2, earlier, 1);
+  call(2, returned, 2);
+  call(3, returned, 9);  // A validation of two batches.
+  call(3, earlier, 9);
+  call(2, earlier, 3);
+  call(3, returned, 4);  // That line trains after all.
+  call(3, returned, 5);
+  calls.finish();
+  EXPECT_EQ(lines,
+            (Lines{"1 of 8 loss=1", "1 of 8 loss=2", "begin eval", "end eval", "1 of 8 loss=3",
+                   "begin eval", "end eval", "1 of 8 loss=4", "1 of 8 loss=5"}));
+}
+
 TEST_F(CallSequenceTest, OtherWeightsAfterManyStepsMayBeginAnotherTraining) {
   for (int step = 0; step < 25; ++step) {
     EXPECT_FALSE(calls.may_begin_other_training(1, step != 2));

@@ -15,14 +15,14 @@ import stepwatch
 
 USUAL = (
     *("decoys", "only_state", "ahead_of_time", "scanned_steps", "accumulated", "on_a_mesh"),
-    *("evaluated", "handled_as_usual"),
+    *("evaluated", "handled_as_usual", "validated_by_its_step"),
 )
 RARER = (
     *("loss_in_aux", "pullback", "running_sum", "loss_scale", "lowered_to_print", "jitted_again"),
     *("static_mode", "scanned_steps_on_one_batch", "accumulated_eagerly", "micro_batches"),
     *("divided_micro_batches", "listed_micro_batches", "mapped", "mapped_with_own_losses"),
     *("shard_mapped", "frozen_weights", "drawn_from_a_data_set", "attacked", "gan"),
-    *("sharpness_aware", "with_rollouts", "gan_in_one_function", "on_a_thread"),
+    *("sharpness_aware", "with_rollouts", "gan_in_one_function", "on_a_thread", "in_two_stages"),
 )
 ON_TWO_HOSTS = """
 import os, sys, jax, numpy as np

@@ -150,6 +150,21 @@ def test_an_upload_after_the_last_evaluation_is_no_part_of_it(record):
     assert 0 < report["wall_s"]["eval"] < 1 < report["wall_s"]["other"]
 
 
+def test_a_models_layers_that_are_called_in_eval_mode_are_an_evaluation(record):
+    source = """
+        model = torch.nn.Sequential(model)
+        train()
+        for _ in range(5):
+            model.eval()[0](torch.ones(1, 4))
+            time.sleep(0.1)
+        model.train()
+        train()
+    """
+    _, report = record(source)
+    assert (report["steps"], report["totals"]["samples"]) == (60, 120)
+    assert report["wall_s"]["eval"] >= 0.5
+
+
 LOGGING = """
     from torch.utils.tensorboard import SummaryWriter
     writer = SummaryWriter("board")

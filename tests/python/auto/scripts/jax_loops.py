@@ -71,6 +71,23 @@ def decoys():
     return loop(train), truth(lr=0.125)
 
 
+def validated_by_its_step():
+    train, weights = jax.jit(step), start()
+    train(weights, BATCHES[0] + 1)  # To compile it.
+    for number, batch in enumerate(BATCHES):
+        weights = train(weights, batch)[0]
+        for other in [weights, weights, start()] * (number % 2):
+            train(other, batch[:5] + 1)
+    return weights, truth(eval=3)
+
+
+def in_two_stages():
+    train = jax.jit(step)
+    halfway = loop(train, BATCHES[:3])
+    weights = loop(train, BATCHES[3:5], halfway)
+    return train(weights, BATCHES[5])[0], truth()
+
+
 def only_state():
     train = jax.jit(lambda w, batch: [descend(w, jax.grad(loss_of)(w, batch))])
     return loop(train), truth(losses=[None] * STEPS)
