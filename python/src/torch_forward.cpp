@@ -124,6 +124,7 @@ TorchLoop::Model& TorchLoop::model_of(nb::handle module, bool with_gradients) {
                                      std::pair(&Model::has_padding, "has_padding"),
                                      std::pair(&Model::may_be_time_first, "may_be_time_first")})
     model.*member = nb::cast<bool>(facts.attr(name));
+  model.mask_position = nb::cast<std::size_t>(facts.attr("mask_position"));
   return model;
 }
 
@@ -138,6 +139,14 @@ TorchLoop::Input TorchLoop::read_input(Model& model, const Call& call) {
     if (has_tokens)
       input.counts.tokens = input.counts.padded_tokens = Value(shape->rows * shape->columns);
     if (has_tokens && model.has_padding) input.to_count = given;
+    const nb::handle mask =
+        has_tokens ? call.argument(model.mask_position, "attention_mask") : nb::handle();
+    const auto masked = mask.is_valid() ? shape_of(mask) : std::nullopt;
+    if (masked && masked->dimensions == 2 && masked->columns == shape->columns) {
+      input.to_count = keywords_of(call);
+      input.to_count["input_ids"] = given;
+      input.to_count["attention_mask"] = mask;
+    }
   } else if (PyDict_Check(given.ptr()) && !may_hold_tokens(given)) {
     if (const auto samples = model.batch_size.of(given, count_samples_))
       input.counts.samples = Value(*samples);

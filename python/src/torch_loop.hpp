@@ -59,6 +59,7 @@ class TorchLoop {
     bool has_padding = false;
     bool may_be_time_first = false;
     bool has_been_looked_into = false;  // For its time axis, by way of the autograd graph.
+    std::size_t mask_position = SIZE_MAX;
     std::int64_t frozen_calls = 0;
     std::int64_t next_look = 1;  // A frozen model may be thawed.
     BatchSize batch_size{};

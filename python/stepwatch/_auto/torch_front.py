@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import inspect
 import sys
 import types
 import weakref
@@ -26,6 +27,7 @@ class Model:
     has_embedding: bool = False
     has_padding: bool = False
     may_be_time_first: bool = False
+    mask_position: int = sys.maxsize  # Of `attention_mask`, among the arguments of `forward`.
 
 
 class Compiled:
@@ -87,6 +89,7 @@ class Front:
             has_embedding=embedding is not None,
             has_padding=embedding is not None and embedding.padding_idx is not None,
             may_be_time_first=any(vars(part).get("batch_first") is False for part in parts),
+            mask_position=_position_of("attention_mask", module),
         )
 
     def samples_in(self, batch: Any) -> int | None:
@@ -216,6 +219,13 @@ def _parts_of(module: nn.Module) -> list[Any]:
                 seen.add(id(child))
                 parts.append(child)
     return parts
+
+
+def _position_of(parameter: str, module: nn.Module) -> int:
+    forward: Any = inspect.getattr_static(type(module), "forward")  # TorchScript's is a descriptor.
+    code = getattr(inspect.unwrap(forward), "__code__", None)
+    names = code.co_varnames[1 : code.co_argcount] if code else ()
+    return names.index(parameter) if parameter in names else sys.maxsize
 
 
 def _embedding_in(parts: list[Any]) -> nn.Embedding | None:

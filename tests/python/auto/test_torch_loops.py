@@ -293,6 +293,26 @@ def test_tokens_with_time_in_their_first_axis_give_no_samples(record, axes, padd
     assert {key: found[key] for key in found.keys() & {"samples", "tokens"}} == totals
 
 
+@pytest.mark.parametrize(
+    "arguments", ["ids, mask", "ids, attention_mask=mask", "attention_mask=mask, input_ids=ids"]
+)
+def test_a_mask_hides_tokens_however_it_is_passed(record, arguments):
+    source = f"""
+        class Masked(torch.nn.Embedding):
+            def forward(self, input_ids, attention_mask):
+                return super().forward(input_ids)[attention_mask].sum()
+
+        model = Masked(9, 4)
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        ids, mask = torch.randint(9, (3, 5)), torch.ones(3, 5, dtype=bool).tril()
+        for _ in range(10):
+            model({arguments}).backward()
+            optimizer.step()
+    """
+    totals = record(source)[1]["totals"]
+    assert (totals["samples"], totals["tokens"]) == (30, 60)
+
+
 def test_an_agent_that_begins_to_act_through_its_training_line_changes_no_count(record):
     source = """
         critic = torch.nn.Linear(4, 1)
