@@ -38,6 +38,11 @@ def _agree(fields: Sequence[Field]) -> bool:
     return len({field.samples for field in fields}) == 1
 
 
+def _has_indices(fields: Sequence[Field]) -> bool:
+    """Weights have none, where a ragged batch such as a graph has."""
+    return any(each.array.dtype.kind in "iu" and each.array.dtype.itemsize > 2 for each in fields)
+
+
 def choose_batch(fields: Sequence[Field], is_named: bool) -> Field | None:
     """None unless all have one length, apart from trees of mixed lengths, as weights are."""
     fields = [field for field in fields if _can_be_batch(field)]
@@ -45,6 +50,8 @@ def choose_batch(fields: Sequence[Field], is_named: bool) -> Field | None:
         parts: dict[object, list[Field]] = {}
         for field in fields:
             parts.setdefault(field.part, []).append(field)
+        if any(_has_indices(part) and not _agree(part) for part in parts.values()):
+            return None
         fields = [field for part in parts.values() if _agree(part) for field in part]
         if not _agree(fields):
             return None

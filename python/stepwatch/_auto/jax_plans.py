@@ -145,10 +145,14 @@ def plan_results(plan: Plan, program: Program, results: Any) -> str:
             )
         elif not model.added_to:
             model.factor = loss.factor
-        places.append(
-            "what it adds to a running sum" if model.added_to else "its result " + ".".join(words)
-        )
+        places.append("what it adds to a running sum" if model.added_to else _place_text(words))
     return " and ".join(places) or "left out"
+
+
+def _place_text(words: list[str]) -> str:
+    """Such as "its result[1].loss", or "its result metrics.loss" if the variable is known."""
+    path = "".join(f"[{word}]" if word.isdigit() else f".{word}" for word in words)
+    return "its result" + (f" {path[1:]}" if path.startswith(".") else path)
 
 
 def _is_real(leaf: Any) -> bool:

@@ -22,7 +22,14 @@ RARER = (
     *("static_mode", "scanned_steps_on_one_batch", "accumulated_eagerly", "micro_batches"),
     *("divided_micro_batches", "listed_micro_batches", "mapped", "mapped_with_own_losses"),
     *("shard_mapped", "frozen_weights", "drawn_from_a_data_set", "attacked", "gan"),
-    *("sharpness_aware", "with_rollouts", "gan_in_one_function", "on_a_thread", "in_two_stages"),
+    *(
+        "sharpness_aware",
+        "with_rollouts",
+        "gan_in_one_function",
+        "on_a_thread",
+        "in_two_stages",
+        "on_a_graph",
+    ),
 )
 ON_TWO_HOSTS = """
 import os, sys, jax, numpy as np
@@ -86,7 +93,7 @@ def test_each_loop_is_introduced_once_and_no_hook_fails(loops, names):
 
 def test_a_scan_is_introduced_with_its_number_of_updates(loops):
     errors = loops(USUAL)[-1]
-    assert "each of the 2 updates in a call of <lambda>; the loss is its result 1; " in errors
+    assert "each of the 2 updates in a call of <lambda>; the loss is its result[1]; " in errors
 
 
 def test_names_choose_the_step_the_loss_and_the_batch(tmp_path):

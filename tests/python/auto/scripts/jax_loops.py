@@ -88,6 +88,20 @@ def in_two_stages():
     return train(weights, BATCHES[5])[0], truth()
 
 
+def on_a_graph():
+    @jax.jit
+    def train(weights, graph, labels):
+        def loss(weights):
+            return loss_of(weights, graph["nodes"]) + 0 * (graph["edges"].sum() + labels.sum())
+
+        value, gradients = jax.value_and_grad(loss)(weights)
+        return descend(weights, gradients), value
+
+    graphs = [{"nodes": batch, "edges": np.arange(11)} for batch in BATCHES]
+    weights = loop(lambda weights, graph: train(weights, graph, np.ones(2)), graphs)
+    return weights, truth(samples=None)
+
+
 def only_state():
     train = jax.jit(lambda w, batch: [descend(w, jax.grad(loss_of)(w, batch))])
     return loop(train), truth(losses=[None] * STEPS)
