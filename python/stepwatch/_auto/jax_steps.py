@@ -141,12 +141,13 @@ def _after_jit_trace(before: tuple[Any, ...], result: Any) -> None:
 
 @guarded(STEPS)
 def _after_pmap_trace(before: tuple[Any, ...], result: Any) -> None:
-    (options, *_), gradients = before
+    _, gradients = before
     watched = _lowering.watched or calls.current()[0]
     static = getattr(watched, "_stepwatch_mapped", None)
     if result is not None and static is not None:
+        program, *_, options = result
         devices = {options.axis_name: options.global_axis_size}
-        _take(watched, Traced(result[0], static, devices, jax_marks.gradients_traced > gradients))
+        _take(watched, Traced(program, static, devices, jax_marks.gradients_traced > gradients))
 
 
 @guarded("the loss")
@@ -204,10 +205,8 @@ def hook_jax(module: Any) -> None:
         inner.traceback_util.register_exclusion(file)
         inner.source_info_util.register_exclusion(file)
     replace(inner.pjit, "_infer_params", _before_trace, _after_jit_trace)
-    if hasattr(inner.interpreters.pxla, "stage_parallel_callable"):
-        replace(
-            inner.interpreters.pxla, "stage_parallel_callable", _before_trace, _after_pmap_trace
-        )
+    if hasattr(inner.interpreters.pxla, "get_pmap_jaxpr"):
+        replace(inner.interpreters.pxla, "get_pmap_jaxpr", _before_trace, _after_pmap_trace)
     if hasattr(inner.interpreters.partial_eval, "_inline_literals"):
         replace(inner.interpreters.partial_eval, "_inline_literals", lambda old, *_: old, _renamed)
     _hook_stages()
