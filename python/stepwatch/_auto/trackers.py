@@ -48,6 +48,12 @@ def _on_log(_run: object, data: Any, *_: Any, **__: Any) -> None:
     _keep(data)
 
 
+@guarded(_WHAT)
+def _on_summary(_summary: object, data: Any = None, /, **_: Any) -> None:
+    if isinstance(data, Mapping):
+        _keep(data)
+
+
 def hook_tensorboard(module: Any) -> None:
     replace(module.SummaryWriter, "add_scalar", _on_scalar)
     replace(module.SummaryWriter, "add_scalars", _on_scalars)
@@ -55,3 +61,8 @@ def hook_tensorboard(module: Any) -> None:
 
 def hook_wandb(module: Any) -> None:
     replace(module.Run, "log", _on_log)
+
+
+def hook_disabled_wandb(module: Any) -> None:
+    """A disabled run has a `log` of its own, which only updates its summary."""
+    replace(module.SummaryDisabled, "update", _on_summary)

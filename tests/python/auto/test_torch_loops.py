@@ -109,11 +109,16 @@ def test_scalars_for_tensorboard_and_wandb_are_kept(record, tmp_path):
         writer.add_scalars("both", {"a": 3})
         with wandb.init(mode="offline", dir=".", settings={"x_disable_stats": True}):
             wandb.log({"val": {"accuracy": 4}, "text": "no number"})
+        with wandb.init(mode="disabled") as disabled:
+            disabled.summary.update(best=0)
+            wandb.log({"unsent": 5})
+            assert disabled.summary == {"best": 0, "unsent": 5}
     """
     record(source)
     curves = stepwatch.load(tmp_path / "run")
     keys = ("early", "value/loss", "both/a", "val/accuracy")
     assert [curves[key] for key in keys] == [([0], [1]), ([30], [2]), ([30], [3]), ([30], [4])]
+    assert curves["unsent"] == ([30], [5])
 
 
 SKIPPING = """

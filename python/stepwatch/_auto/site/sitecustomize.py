@@ -32,6 +32,7 @@ _HOOKS = {
     "orbax.checkpoint": "adapters.orbax.hook_orbax",
     "torch.utils.tensorboard.writer": "trackers.hook_tensorboard",
     "tensorboardX.writer": "trackers.hook_tensorboard",
+    "wandb.sdk.lib.disabled": "trackers.hook_disabled_wandb",
     "wandb.sdk.wandb_run": "trackers.hook_wandb",
     "lightning.pytorch.trainer.trainer": "trainers.hook_lightning",
     "pytorch_lightning.trainer.trainer": "trainers.hook_lightning",
