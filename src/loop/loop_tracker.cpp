@@ -71,7 +71,7 @@ void LoopTracker::begin_phase(std::size_t phase) {
   const bool is_part = phase >= OpenPhases::forward && phase <= OpenPhases::optimizer;
   is_part ? release_step() : end_turn();
   // What follows a save, such as an upload after the last step, is no part of an evaluation.
-  if (phase == OpenPhases::checkpoint) set_evaluating(false);
+  if (phase == OpenPhases::checkpoint) end_evaluation();
   if (phase != OpenPhases::forward) end_joined_forward();
   open_.begin(phase, *output_);
 }
@@ -122,6 +122,14 @@ void LoopTracker::set_evaluating(bool evaluating) {
   }
 }
 
+// An evaluation may run with gradients on. No backward pass will come for those calls.
+void LoopTracker::end_evaluation() {
+  if (!is_evaluating_) return;
+  set_evaluating(false);
+  batches_.drop_calls();
+  evaluations_.settle_calls(false);
+}
+
 void LoopTracker::note_work() {
   release_step();
   has_work_ = true;
@@ -133,12 +141,7 @@ void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
   dataset_ = fact.dataset;
   // A script may look at a batch before it trains.
   if (starts_pass && output_ == nullptr) batches_.drop_fetches();
-  const bool was_evaluating = is_evaluating_;
-  set_evaluating(evaluations_.after(fact, all_steps_, is_evaluating_));
-  if (was_evaluating && !is_evaluating_) {
-    batches_.drop_calls();
-    evaluations_.settle_calls(false);
-  }
+  evaluations_.after(fact, all_steps_, is_evaluating_) ? set_evaluating(true) : end_evaluation();
   begin_phase(OpenPhases::data);
 }
 

@@ -125,6 +125,7 @@ class LoopTracker {
     end_phase(OpenPhases::forward);
   }
   void set_evaluating(bool evaluating);
+  void end_evaluation();
   bool trains_new_weights() const;
   void note_work();
   void note_skips();

@@ -122,6 +122,20 @@ TEST(LoopSteps, AnEvaluationLastsUntilTheModelTrainsOrIsSaved) {
   EXPECT_EQ(loop.times_begun("eval"), 2);
 }
 
+TEST(LoopSteps, AnEvaluationWithGradientsBeforeASaveIsNoSkip) {
+  Replay loop;
+  for (int epoch = 0; epoch < 3; ++epoch) {
+    loop.plain_steps(5);
+    for (int i = 0; i < 3; ++i) loop.forward({.model = 1, .in_training_mode = false});
+    loop.tracker.begin("checkpoint");
+    loop.tracker.end("checkpoint");
+  }
+  loop.tracker.finish();
+  EXPECT_EQ(loop.times_begun("eval"), 3);
+  EXPECT_TRUE(loop.logged.empty());
+  EXPECT_TRUE(loop.told.empty());
+}
+
 TEST(LoopSteps, InEveryStepOnlyALargeInputIsEvaluated) {
   for (const auto& [rows, evaluations] : {std::pair(200, 10), std::pair(1, 0)}) {
     Replay loop;
