@@ -33,10 +33,19 @@ bool is_packed(nb::handle node) {
   return hook.is_valid() ? !hook.is_none() : has_packed_tensors;
 }
 
-bool is_single_number(nb::handle edge) {
-  const nb::object shape =
-      nb::object(edge[0]).attr("_input_metadata")[nb::object(edge[1])].attr("shape");
-  return std::ranges::all_of(nb::tuple(shape), [](nb::handle n) { return n.equal(nb::int_(1)); });
+std::vector<std::int64_t> shape_at(nb::handle edge) {
+  std::vector<std::int64_t> shape;
+  const nb::object input = nb::object(edge[0]).attr("_input_metadata")[nb::object(edge[1])];
+  for (const nb::handle length : input.attr("shape"))
+    shape.push_back(nb::cast<std::int64_t>(length));
+  return shape;
+}
+
+// The default of -100 is no token. Some versions of torch give it as an unsigned number.
+bool ignores_token(nb::handle node) {
+  if (!is_kind(node, {"NllLoss"})) return false;
+  const nb::object label = node.attr("_saved_ignore_index");
+  return label >= nb::int_(0) && label <= nb::int_(INT64_MAX);
 }
 
 // Returns whether the node is such an operation.
@@ -73,12 +82,15 @@ LossGraph read_loss_graph(nb::handle loss, bool all_terms) {
     }
     const auto edges = nb::borrow<nb::tuple>(nb::getattr(node, next_functions));
     is_outermost &= add_operation(graph, node, edges, is_outermost);
+    graph.ignores_token |= ignores_token(node);
     for (const nb::handle edge : edges) {
       if (edge[0].is_none()) continue;
-      if (!all_terms || is_single_number(edge)) {
+      auto shape = all_terms ? shape_at(edge) : std::vector<std::int64_t>();
+      if (std::ranges::all_of(shape, [](std::int64_t length) { return length == 1; })) {
         nodes.emplace_back(edge[0]);
       } else if (!is_kind(node, {"_DDPSink"})) {  // That only passes the model's outputs on.
         graph.is_hidden |= is_written_in_python(node);
+        graph.reduced.push_back(std::move(shape));
       }
       if (!all_terms) break;
     }

@@ -1,6 +1,7 @@
 // What was done to a loss on its way to `backward`, read from the top of its autograd graph.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "interpreter.hpp"
@@ -16,6 +17,9 @@ struct LossGraph {
   };
 
   std::vector<Operation> operations{};  ///< Last first.
+  /// With `all_terms`, the shapes of the tensors that are reduced to single numbers.
+  std::vector<std::vector<std::int64_t>> reduced{};
+  bool ignores_token = false;  ///< A cross entropy's `ignore_index` is one of its classes.
   bool is_hidden = false;  ///< A part comes from compiled code, a fused kernel or a packed tensor.
   bool is_custom_function = false;  ///< The last operation has a backward pass written in Python.
 };

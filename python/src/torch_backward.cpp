@@ -1,6 +1,7 @@
 // TorchLoop: backward passes, as autograd's engine gets them.
 #include <algorithm>
 
+#include "loop/input_doubts.hpp"
 #include "tensor_facts.hpp"
 #include "torch_loop.hpp"
 
@@ -86,20 +87,31 @@ void TorchLoop::look_for_calls(nb::handle roots) {
   });
 }
 
-// Attention that is written by hand has no `batch_first` to say which axis of the tokens is time.
-void TorchLoop::look_for_time_axis(nb::handle roots) {
+// Once for each model, the counts that its input's shape gives are held against the graph.
+void TorchLoop::check_input(nb::handle roots, nb::handle loss) {
   detail::BatchCounts& counts = input_.counts;
-  if (counts.tokens.is_absent() || counts.may_be_time_first) return;
-  const auto model = models_.find(target_of(input_.weak_module).ptr());
-  if (model == models_.end() || std::exchange(model->second.has_been_looked_into, true)) return;
+  const auto found = models_.find(target_of(input_.weak_module).ptr());
+  if (counts.samples.is_absent() || found == models_.end()) return;
+  Model& model = found->second;
+  if (std::exchange(model.has_been_looked_into, true)) return;
   loop_.attempt(the_counts, [&] {
-    const nb::object lengths = ask("attention_lengths", {roots});
-    const auto attends_over = [&](double length) {
-      return PySequence_Contains(lengths.ptr(), nb::float_(length).ptr()) == 1;
-    };
-    model->second.may_be_time_first = counts.may_be_time_first =
-        attends_over(counts.samples.number().value_or(0)) &&
-        !attends_over(static_cast<double>(counts.second_axis));
+    const LossGraph graph = loss.is_valid() ? read_loss_graph(loss, true) : LossGraph();
+    const bool has_tokens = !counts.tokens.is_absent();
+    detail::GraphShapes shapes;
+    if (!graph.is_hidden) shapes.reduced = graph.reduced;
+    if (has_tokens) {
+      for (const nb::handle length : ask("attention_lengths", {roots}))
+        shapes.attention_lengths.push_back(nb::cast<std::int64_t>(length));
+    }
+    model.are_rows_in_doubt |= detail::are_rows_in_doubt(counts, shapes);
+    counts.are_rows_in_doubt = model.are_rows_in_doubt;
+    if (!has_tokens || !graph.ignores_token || input_.to_count.is_valid() || batch_is_named_)
+      return;
+    model.has_unknown_padding = true;
+    counts.tokens = {};
+    loop_.tell("padding",
+               "tokens are left out: the loss ignores a padding token, but the model has no "
+               "`padding_idx` or `attention_mask` to show the padding in its input");
   });
 }
 
@@ -130,7 +142,7 @@ detail::BatchCounts TorchLoop::take_counts() {
               read("loss_tokens"),
               input.counts.second_axis,
               batch_is_named_ || is_packed,
-              input.counts.may_be_time_first};
+              input.counts.are_rows_in_doubt};
   });
   return counts;
 }
@@ -181,7 +193,7 @@ PyObject* TorchLoop::backward(const Call& call) {
     if (!scaled.empty())
       loss = scaled.size() == 1 ? scalar_root(nb::make_tuple(scaled[0])) : nb::handle();
     if (!tape_) look_for_calls(call.argument(1, "tensors"));
-    if (tracker_.is_in_first_steps()) look_for_time_axis(call.argument(1, "tensors"));
+    if (tracker_.is_in_first_steps()) check_input(call.argument(1, "tensors"), loss);
     has_details =
         tracker_.wants_backward() && (tracker_.wants_details() || has_denominators_ || tape_);
     std::optional<LossGraph> graph;

@@ -122,22 +122,22 @@ TorchLoop::Model& TorchLoop::model_of(nb::handle module, bool with_gradients) {
                                      std::pair(&Model::is_trainable, "is_trainable"),
                                      std::pair(&Model::has_embedding, "has_embedding"),
                                      std::pair(&Model::has_padding, "has_padding"),
-                                     std::pair(&Model::may_be_time_first, "may_be_time_first")})
+                                     std::pair(&Model::are_rows_in_doubt, "may_be_time_first")})
     model.*member = nb::cast<bool>(facts.attr(name));
   model.mask_position = nb::cast<std::size_t>(facts.attr("mask_position"));
   return model;
 }
 
 TorchLoop::Input TorchLoop::read_input(Model& model, const Call& call) {
-  Input input{model.weak_module, {.may_be_time_first = model.may_be_time_first}};
+  Input input{model.weak_module, {.are_rows_in_doubt = model.are_rows_in_doubt}};
   const bool is_by_name = call.positional() == 0 || call.argument(SIZE_MAX, "input_ids").is_valid();
   const nb::object given = is_by_name ? keywords_of(call) : nb::borrow(call.objects[0]);
   if (const auto shape = shape_of(given)) {
     const bool has_tokens = model.has_embedding && shape->dimensions == 2 && shape->holds_ids;
     if (shape->dimensions > 1) input.counts.samples = Value(shape->rows);
     input.counts.second_axis = shape->columns;
-    if (has_tokens)
-      input.counts.tokens = input.counts.padded_tokens = Value(shape->rows * shape->columns);
+    if (has_tokens) input.counts.padded_tokens = Value(shape->rows * shape->columns);
+    if (!model.has_unknown_padding) input.counts.tokens = input.counts.padded_tokens;
     if (has_tokens && model.has_padding) input.to_count = given;
     const nb::handle mask =
         has_tokens ? call.argument(model.mask_position, "attention_mask") : nb::handle();
@@ -156,32 +156,31 @@ TorchLoop::Input TorchLoop::read_input(Model& model, const Call& call) {
   return input;
 }
 
-std::optional<detail::UnusedCalls::Call> TorchLoop::read_training_call(Model& model,
-                                                                       const Call& call,
-                                                                       detail::Forward& fact,
-                                                                       Input& input) {
+bool TorchLoop::read_training_call(Model& model, const Call& call, detail::Forward& fact,
+                                   Input& input) {
   const detail::Identity lead = tracker_.lead_model();
   const bool may_lead = lead == 0 || lead == model.identity || tracker_.is_evaluating();
-  if (!may_lead && !unused_calls_.wants_calls()) return std::nullopt;
+  if (!may_lead && !unused_calls_.wants_calls()) return false;
   fact.line = calling_instruction();
   const detail::Identity place = fact.line + model.identity;
   const auto site = [&] { return call_site(frames_of_forward) + model.identity; };
   if (unused_calls_.may_be_unused(place) && unused_calls_.is_unused(site())) {
     fact.with_gradients = false;
-    return std::nullopt;
+    return false;
   }
   if (tracker_.wants_call_site() && !tape_) fact.call_site = call_site(frames_of_forward);
   input.weak_module = model.weak_module;
-  std::optional<detail::UnusedCalls::Call> on_trial;
-  if (tracker_.asked.counts) return on_trial;
+  if (tracker_.asked.counts) return false;
+  bool is_on_trial = false;
   loop_.attempt(the_counts, [&] {
     input = read_input(model, call);
     if (tape_ || batch_is_named_ || tracker_.has_passes()) return;
     if (lead == 0) unused_calls_.begin_step(place, input.counts);
-    if (unused_calls_.wants_calls())
-      on_trial = {place, site(), input.counts, nb::cast<std::int64_t>(ask("next_node"))};
+    if (!unused_calls_.wants_calls()) return;
+    unused_calls_.add({place, site(), input.counts, nb::cast<std::int64_t>(ask("next_node"))});
+    is_on_trial = true;
   });
-  return on_trial;
+  return is_on_trial;
 }
 
 void TorchLoop::note_forward(const detail::Forward& fact, Input&& input) {
@@ -193,7 +192,7 @@ void TorchLoop::note_forward(const detail::Forward& fact, Input&& input) {
 PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
   bool is_model = false;
   bool is_timed = false;
-  std::optional<detail::UnusedCalls::Call> on_trial;
+  bool is_on_trial = false;
   loop_.attempt("forward passes", [&] {
     const bool with_gradients = is_grad_enabled();
     Model& model = model_of(module, with_gradients);
@@ -217,7 +216,7 @@ PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
       python::call(listener_, {module, nb::tuple(arguments), keywords_of(call)});
     }
     Input input;
-    if (trains) on_trial = read_training_call(model, call, fact, input);
+    if (trains) is_on_trial = read_training_call(model, call, fact, input);
     if (tape_) {
       tape_->facts.emplace_back([this, fact, input] {
         note_forward(fact, Input(input));
@@ -233,11 +232,9 @@ PyObject* TorchLoop::forward(nb::handle module, const Call& call) {
   return make_then(call, [&](nb::handle /*result*/) {
     loop_.is_busy = false;
     if (is_timed) loop_.attempt(the_steps, [&] { tracker_.end_forward(); });
-    if (!on_trial) return;
-    loop_.attempt(the_counts, [&] {
-      on_trial->end_node = nb::cast<std::int64_t>(ask("next_node"));
-      unused_calls_.add(std::move(*on_trial));
-    });
+    if (!is_on_trial) return;
+    loop_.attempt(the_counts,
+                  [&] { unused_calls_.end_call(nb::cast<std::int64_t>(ask("next_node"))); });
   });
 }
 

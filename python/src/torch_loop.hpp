@@ -57,8 +57,9 @@ class TorchLoop {
     bool is_trainable = false;
     bool has_embedding = false;
     bool has_padding = false;
-    bool may_be_time_first = false;
-    bool has_been_looked_into = false;  // For its time axis, by way of the autograd graph.
+    bool are_rows_in_doubt = false;
+    bool has_unknown_padding = false;
+    bool has_been_looked_into = false;  // For those two, by way of the autograd graph.
     std::size_t mask_position = SIZE_MAX;
     std::int64_t frozen_calls = 0;
     std::int64_t next_look = 1;  // A frozen model may be thawed.
@@ -77,16 +78,15 @@ class TorchLoop {
 
   Model& model_of(nb::handle module, bool with_gradients);
   Input read_input(Model& model, const Call& call);
-  /// Fills in what is needed only of a call that trains. Returns the call if it is on trial.
-  std::optional<detail::UnusedCalls::Call> read_training_call(Model& model, const Call& call,
-                                                              detail::Forward& fact, Input& input);
+  /// Fills in what is needed only of a call that trains. Returns whether it is on trial.
+  bool read_training_call(Model& model, const Call& call, detail::Forward& fact, Input& input);
   void note_forward(const detail::Forward& fact, Input&& input);
   bool models_are_in_eval_mode() const;
 
   void note_backward(detail::Backward&& fact, nb::handle loss,
                      const std::optional<LossGraph>& graph);
   void look_for_calls(nb::handle roots);
-  void look_for_time_axis(nb::handle roots);
+  void check_input(nb::handle roots, nb::handle loss);
   detail::BatchCounts take_counts();
   detail::Scaling scaling_of(const LossGraph& graph);
   bool weight_has_gradient() const;

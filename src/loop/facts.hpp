@@ -19,7 +19,7 @@ struct BatchCounts {
   Amount loss_tokens{};
   std::int64_t second_axis = 0;  ///< The length of that of the model's input.
   bool is_stated = false;  ///< By the batch's own fields or by the user, and not only by a shape.
-  bool may_be_time_first = false;  ///< The model's input may have its examples in the second axis.
+  bool are_rows_in_doubt = false;  ///< The first axis of the model's input may not be its samples.
 };
 
 struct Fetch {

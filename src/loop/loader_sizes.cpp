@@ -79,7 +79,7 @@ bool LoaderSizes::correct(BatchCounts& counts, std::size_t calls) {
     counts.samples = Value(0);
     return true;
   }
-  if (counts.may_be_time_first && !has_loader_) counts.samples = {};
+  if (counts.are_rows_in_doubt && !has_loader_) counts.samples = {};
   return false;
 }
 

@@ -36,8 +36,16 @@ void UnusedCalls::add(Call call) {
   const auto same = std::ranges::find(calls_, call.call_site, &Call::call_site);
   if (same != calls_.end()) {
     *same = std::move(call);
-  } else if (calls_.size() < most_calls) {
-    calls_.push_back(std::move(call));
+    return;
+  }
+  // The step's own calls are the last, if an evaluation with gradients has come before them.
+  if (calls_.size() == most_calls) calls_.erase(calls_.begin() + most_calls / 2);
+  calls_.push_back(std::move(call));
+}
+
+void UnusedCalls::end_call(std::int64_t end_node) {
+  for (Call& call : calls_) {
+    if (call.end_node == Call::unfinished) call.end_node = end_node;
   }
 }
 

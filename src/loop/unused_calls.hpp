@@ -12,11 +12,14 @@ namespace stepwatch::detail {
 class UnusedCalls {
  public:
   struct Call {
+    /// A model may make the backward pass and the update inside its own call.
+    static constexpr std::int64_t unfinished = INT64_MAX;
+
     Identity place = 0;      ///< The model and the line.
     Identity call_site = 0;  ///< With the line's callers.
     BatchCounts counts{};
     std::int64_t first_node = 0;  ///< Autograd's numbers of the nodes that it made.
-    std::int64_t end_node = 0;
+    std::int64_t end_node = unfinished;
   };
 
   bool may_be_unused(Identity place) const;
@@ -26,6 +29,7 @@ class UnusedCalls {
   void begin_step(Identity place, const BatchCounts& counts);
   bool wants_calls() const { return is_collecting_; }
   void add(Call call);
+  void end_call(std::int64_t end_node);
 
   /// At a backward pass: the calls to look for in its graph, which are mostly none.
   std::span<const Call> calls_in_doubt();

@@ -141,9 +141,8 @@ class Front:
     def first_reached(roots: tuple[Any, ...], calls: list[tuple[int, int]]) -> int | None:
         """The first of the calls, each a range of node numbers, that is in a backward pass."""
         numbers = {node._sequence_nr() for node in _nodes_behind(roots)}
-        return next(
-            (i for i, call in enumerate(calls) if not numbers.isdisjoint(range(*call))), None
-        )
+        reached = (any(first <= number < end for number in numbers) for first, end in calls)
+        return next((i for i, is_reached in enumerate(reached) if is_reached), None)
 
     @staticmethod
     def attention_lengths(roots: tuple[Any, ...]) -> list[int]:

@@ -273,6 +273,62 @@ def test_the_counts_are_of_the_first_call_that_is_back_propagated(record, loss, 
     assert record(source)[1]["totals"]["samples"] == 10 * samples
 
 
+@pytest.mark.parametrize("copies", [1, 100])
+def test_copies_that_are_tuned_in_an_evaluation_change_no_count(record, copies):
+    source = f"""
+        import copy
+
+        class Trainer(torch.nn.Sequential):
+            def forward(self, inputs):
+                super().forward(inputs).sum().backward()
+                optimizer.step()
+
+        trainer = Trainer(model)
+        for step in range(10):
+            trainer(torch.ones(8, 4))
+            for _ in range({copies} * (step % 4 == 0)):
+                tuned = copy.deepcopy(model)
+                torch.autograd.grad(tuned(torch.ones(15, 4)).sum(), tuned.weight)
+    """
+    assert record(source)[1]["totals"]["samples"] == 10 * 8
+
+
+@pytest.mark.parametrize(
+    ("values", "samples"),
+    [
+        ("outputs.view(4, 8, -1).sum(1)", None),
+        ("outputs.view(1, 32, -1)", 320),
+        ("outputs[:5]", 320),
+    ],
+)
+def test_rows_that_are_parts_of_samples_are_not_counted(record, values, samples):
+    source = f"""
+        for step in range(10):
+            outputs = model(torch.ones(32, 4))
+            {values}.square().mean().backward()
+            optimizer.step()
+    """
+    assert record(source)[1].get("totals", {}).get("samples") == samples
+
+
+@pytest.mark.parametrize(
+    ("padding", "ignored", "tokens"), [(None, -100, 150), (0, 0, 60), (None, 0, None)]
+)
+def test_padding_that_only_the_loss_knows_is_not_counted(record, padding, ignored, tokens):
+    source = f"""
+        model = torch.nn.Embedding(9, 9, {padding})
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        criterion = torch.nn.CrossEntropyLoss(ignore_index={ignored}, label_smoothing=0.1)
+        ids = torch.ones(3, 5, dtype=int).tril()
+        for _ in range(10):
+            criterion(model(ids).flatten(0, 1), ids.flatten()).backward()
+            optimizer.step()
+    """
+    done, report = record(source)
+    assert (report["totals"]["samples"], report["totals"].get("tokens")) == (30, tokens)
+    assert ("tokens are left out" in done.stderr) == (tokens is None)
+
+
 @pytest.mark.parametrize(
     ("axes", "padding", "totals"),
     [
