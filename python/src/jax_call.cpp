@@ -50,6 +50,8 @@ class JaxLoop {
     };
   }
 
+  void set_outer_period(std::int64_t period) { sequence_->set_outer_period(period); }
+
   bool is_outside_traces() const { return call(is_outside_traces_).is(Py_True); }
 
   nb::object awaited_weights() const {
@@ -247,6 +249,7 @@ void bind_jax_calls(nb::module_& module) {
       .def(nb::init<nb::object, nb::object>())
       .def("join", [](nb::pointer_and_handle<JaxLoop> self,
                       std::int64_t calls_done) { self.p->join(self.h, calls_done); })
+      .def("set_outer_period", &JaxLoop::set_outer_period)
       .def("awaited_weights", &JaxLoop::awaited_weights)
       .def("current",
            [](const JaxLoop& /*self*/) -> nb::object {

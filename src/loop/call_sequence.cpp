@@ -53,7 +53,7 @@ void CallSequence::update(CallUpdate fact) {
 
 void CallSequence::returned_gradient(CallUpdate fact) {
   // Once each gradient has had an update of its own, the step need not wait for the next call.
-  if (lone_gradients_ >= steps_to_settle) return steps_.update(std::move(fact));
+  if (lone_gradients_ >= steps_to_settle) return unseen_update(std::move(fact));
   awaited_ = std::move(fact);
 }
 
@@ -61,7 +61,12 @@ void CallSequence::weights_replaced() {
   if (!awaited_) return;
   last_group_ = steps_.open_gradients();
   if (lone_gradients_ >= 0) ++lone_gradients_;
-  steps_.update(*std::exchange(awaited_, std::nullopt));
+  unseen_update(*std::exchange(awaited_, std::nullopt));
+}
+
+void CallSequence::unseen_update(CallUpdate fact) {
+  fact.period = outer_period_;
+  update(std::move(fact));
 }
 
 void CallSequence::end_trial(bool is_kept) {

@@ -25,6 +25,8 @@ class CallSequence {
 
   /// For a resume in the middle of an optimizer's period.
   void set_calls_done(std::int64_t calls) { update_calls_ = calls; }
+  /// An optimizer outside any compiled function makes one update of so many gradients.
+  void set_outer_period(std::int64_t period) { outer_period_ = period; }
   void add_weights(Identity shape);
 
   /// False for a gradient that the function only returns, and that first comes once the loop has
@@ -61,6 +63,8 @@ class CallSequence {
   void finish();
 
  private:
+  void unseen_update(CallUpdate fact);
+
   LoopTracker& tracker_;
   CallSteps steps_;
   DiscardedUpdates trials_;
@@ -68,6 +72,7 @@ class CallSequence {
   std::vector<Identity> returning_models_;
   std::optional<CallUpdate> awaited_;
   std::int64_t update_calls_ = 0;
+  std::int64_t outer_period_ = 1;
   std::int64_t replaced_at_ = 0;  // The steps done when a call last got other weights.
   std::size_t last_group_ = 0;    // The gradients of the last update that was not seen.
   int lone_gradients_ = 0;      // Such updates in a row with one gradient; -1 after any with more.

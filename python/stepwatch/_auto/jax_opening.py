@@ -23,7 +23,7 @@ def begin_training(program: Program, plan: Plan, call: Call, batch: Field | None
     """Comes before a call that is traced anew."""
     global _has_begun
     if program.period == 0:
-        recording.tell("period", "the micro-batches of an update vary, so each counts as a step")
+        tell_of_varying_period()
     if _has_begun or not program.models:
         return
     _has_begun = True
@@ -31,6 +31,10 @@ def begin_training(program: Program, plan: Plan, call: Call, batch: Field | None
     if done is None:
         history.note_load(None)  # The weights may have been loaded in a way that has no hook.
     _open(program, done, _spans_hosts(batch))
+
+
+def tell_of_varying_period() -> None:
+    recording.tell("period", "the micro-batches of an update vary, so each counts as a step")
 
 
 def begin_again(program: Program, plan: Plan, batch: Field | None) -> Callable[[Any], None]:

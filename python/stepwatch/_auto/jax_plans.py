@@ -121,12 +121,8 @@ def plan_results(plan: Plan, program: Program, results: Any) -> str:
     if program.new_weights is not None:
         plan.new_weights = leaf_at(results, program.new_weights)
     named = list(named_results(results, None))
-    rates = [
-        place
-        for place, (words, leaf) in enumerate(named)
-        if words[-1] in ("learning_rate", "lr") and _is_real(leaf) and leaf.size == 1
-    ]
-    plan.learning_rate = leaf_at(results, rates[0]) if rates else None
+    rate = _learning_rate(named)
+    plan.learning_rate = None if rate is None else leaf_at(results, rate)
     losses = [model.loss for model in program.models]
     if name := setting("loss"):
         losses = [None if name == "none" else _named_loss(results, name, plan.steps)]
@@ -147,6 +143,17 @@ def plan_results(plan: Plan, program: Program, results: Any) -> str:
             model.factor = loss.factor
         places.append("what it adds to a running sum" if model.added_to else _place_text(words))
     return " and ".join(places) or "left out"
+
+
+def _learning_rate(named: list[tuple[list[str], Any]]) -> int | None:
+    """Optax's groups are in the order of their names, so the first may as well be a frozen one."""
+    rates = [
+        place
+        for place, (words, leaf) in enumerate(named)
+        if words[-1] in ("learning_rate", "lr") and _is_real(leaf) and leaf.size == 1
+    ]
+    scripts_own = [place for place in rates if "hyperparams" not in named[place][0]]
+    return next(iter(rates if len(rates) == 1 else scripts_own), None)
 
 
 def _place_text(words: list[str]) -> str:

@@ -10,14 +10,9 @@ SCRIPT = "jax_libraries.py"
 LOOPS = [
     *("nnx_returned", "nnx_averaged", "nnx_without_loss", "equinox"),
     *("linen_language_model", "pickled_whole"),
-    *(
-        "apply_every",
-        "multi_steps",
-        "multi_steps_apart",
-        "grain_datasets",
-        "grain_loader",
-        "torch_loader",
-    ),
+    *("apply_every", "multi_steps", "multi_steps_apart", "frozen_group"),
+    *("apply_every_outside_jit", "multi_steps_outside_jit"),
+    *("grain_datasets", "grain_loader", "torch_loader"),
     *("keras_fit", "keras_in_executions", "keras_accumulating", "keras_scaling", "keras_on_torch"),
 ]
 

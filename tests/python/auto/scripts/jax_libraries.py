@@ -117,7 +117,7 @@ def equinox():
     return eqx.tree_deserialise_leaves("weights.eqx", start()), truth(checkpoint=1)
 
 
-def multi_steps(is_one_function=True, by_closure=False):
+def multi_steps(is_one_function=True, by_closure=False, is_compiled=True):
     import optax
 
     optimizer = optax.MultiSteps(optax.inject_hyperparams(optax.sgd)(0.1), 2)
@@ -127,10 +127,11 @@ def multi_steps(is_one_function=True, by_closure=False):
         )
     differentiate = jax.jit(jax.value_and_grad(loss_of))
 
-    @jax.jit
     def apply(weights, state, gradients):
         updates, state = optimizer.update(gradients, state, weights)
         return optax.apply_updates(weights, updates), state
+
+    apply = jax.jit(apply) if is_compiled else apply
 
     def train(both, batch):
         loss, gradients = differentiate(both[0], batch)
@@ -147,6 +148,30 @@ def apply_every():
 
 def multi_steps_apart():
     return multi_steps(False)
+
+
+def multi_steps_outside_jit():
+    return multi_steps(False, is_compiled=False)
+
+
+def apply_every_outside_jit():
+    return multi_steps(False, by_closure=True, is_compiled=False)
+
+
+def frozen_group():
+    import optax
+
+    rates = {"frozen": 0.0, "trained": 0.1}
+    groups = {name: optax.inject_hyperparams(optax.sgd)(rate) for name, rate in rates.items()}
+    optimizer = optax.multi_transform(groups, {"w": "trained", "b": "trained"})
+
+    @jax.jit
+    def train(both, batch):
+        loss, gradients = jax.value_and_grad(loss_of)(both[0], batch)
+        updates, state = optimizer.update(gradients, both[1], both[0])
+        return (optax.apply_updates(both[0], updates), state), loss
+
+    return loop(train, BATCHES, (start(), optimizer.init(start())))[0], truth()
 
 
 def grain_datasets():
