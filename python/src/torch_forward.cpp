@@ -169,6 +169,8 @@ bool TorchLoop::read_training_call(Model& model, const Call& call, detail::Forwa
     return false;
   }
   if (tracker_.wants_call_site() && !tape_) fact.call_site = call_site(frames_of_forward);
+  if (tracker_.wants_details() && call.positional() > 0 && shape_of(call.objects[0]))
+    fact.is_input_constant = nb::getattr(call.objects[0], "requires_grad").is(Py_False);
   input.weak_module = model.weak_module;
   if (tracker_.asked.counts) return false;
   bool is_on_trial = false;

@@ -36,6 +36,8 @@ struct Forward {
   bool with_gradients = true;
   bool in_training_mode = true;
   Identity input = 0;
+  /// A tensor that takes no gradient. Only if the tracker wants details.
+  bool is_input_constant = false;
   std::int64_t rows = 0;             ///< Of the input, in eval mode; 0 if not known.
   Identity line = 0;                 ///< That makes the call.
   Identity call_site = 0;            ///< With its callers; only if the tracker wants it.

@@ -141,7 +141,8 @@ void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
   dataset_ = fact.dataset;
   // A script may look at a batch before it trains.
   if (starts_pass && output_ == nullptr) batches_.drop_fetches();
-  evaluations_.after(fact, all_steps_, is_evaluating_) ? set_evaluating(true) : end_evaluation();
+  const bool evaluates = evaluations_.after(fact, all_steps_, is_evaluating_, starts_pass);
+  evaluates ? set_evaluating(true) : end_evaluation();
   begin_phase(OpenPhases::data);
 }
 

@@ -44,6 +44,7 @@ void MicroBatches::forward(const Forward& fact) {
   if (lead_ != fact.model) return;
   ++calls_;
   input_ = fact.input;
+  is_input_constant_ = fact.is_input_constant;
 }
 
 MicroBatches::Clearing MicroBatches::clearing_before(const Backward& fact) const {
@@ -58,6 +59,13 @@ MicroBatches::Clearing MicroBatches::clearing_before(const Backward& fact) const
 int MicroBatches::backward(Backward&& fact, bool has_several_optimizers) {
   if (passes_.size() == most_passes) drop_passes();
   const Clearing clearing = clearing_before(fact);
+  // Sharpness-aware training moves the weights and takes the same input again. Its loss is the
+  // first one, at the weights that it keeps. An attack's first pass is for a gradient of the input.
+  if (clearing == Clearing::probe && count_ == 1 && latest_.is_input_constant &&
+      latest_.fetches == fetches_ && has_same_input()) {
+    drop_calls();
+    return 0;
+  }
   const int skipped = clearing == Clearing::skip ? count_ : 0;
   has_moved_gradients_ |= clearing == Clearing::move;
   const bool were_thrown_away = clearing == Clearing::probe || clearing == Clearing::skip;
@@ -74,16 +82,18 @@ int MicroBatches::backward(Backward&& fact, bool has_several_optimizers) {
     const bool covers_all = is_same_batch || sizes_.correct(fact.counts, calls_);
     const std::size_t calls_left =
         (empty() ? 0 : latest_.calls_left) + (calls_ > 0 ? calls_ - 1 : 0);
-    latest_ = {lead_, input_, fact.call_site, fetches_, calls_left};
+    latest_ = {lead_, input_, fact.call_site, fetches_, calls_left, is_input_constant_};
     if (calls_left > 0) counts_ahead_ = covers_all ? BatchCounts() : fact.counts;
   }
-  // Sharpness-aware training takes the same batch again.
-  const bool repeats =
-      !begins && calls_ > 0 && lead_ == latest_.lead && input_ != 0 && input_ == latest_.input;
+  const bool repeats = !begins && has_same_input();
   count_ += begins ? 1 : 0;
   if (!repeats) passes_.emplace_back(std::move(fact), begins);
   drop_calls();
   return skipped;
+}
+
+bool MicroBatches::has_same_input() const {
+  return calls_ > 0 && lead_ == latest_.lead && input_ != 0 && input_ == latest_.input;
 }
 
 std::int64_t MicroBatches::left_from_training_line() const {

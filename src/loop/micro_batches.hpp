@@ -61,6 +61,7 @@ class MicroBatches {
   };
 
   Clearing clearing_before(const Backward& fact) const;
+  bool has_same_input() const;
   bool begins_micro_batch(const Backward& fact, bool has_several_optimizers) const;
   bool add_terms(std::span<const Pass> micro_batch, bool loss_is_named);
 
@@ -75,6 +76,7 @@ class MicroBatches {
 
   Identity lead_ = 0;
   Identity input_ = 0;
+  bool is_input_constant_ = false;
   std::size_t calls_ = 0;
 
   std::vector<Pass> passes_;
@@ -86,6 +88,7 @@ class MicroBatches {
     Identity call_site = 0;
     std::int64_t fetches = 0;
     std::size_t calls_left = 0;  // Forward passes that were made ahead, as in a pipeline.
+    bool is_input_constant = false;
   } latest_;
   BatchCounts counts_ahead_;  // Of each of those passes.
   std::vector<const Backward*> terms_;

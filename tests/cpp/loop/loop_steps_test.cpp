@@ -136,6 +136,21 @@ TEST(LoopSteps, AnEvaluationWithGradientsBeforeASaveIsNoSkip) {
   EXPECT_TRUE(loop.told.empty());
 }
 
+TEST(LoopSteps, TheTrainingDataIsEvaluatedOnlyIfABatchOfItIsFetchedInEvalMode) {
+  for (const int batches : {0, 1}) {
+    Replay loop;
+    for (int step = 0; step < 5; ++step) {
+      loop.fetch(8);
+      loop.plain_steps(1);
+    }
+    for (int fetch = 0; fetch <= batches; ++fetch) {
+      loop.tracker.begin_fetch({.dataset = 1, .models_in_eval_mode = true}, fetch == 0);
+      loop.tracker.end_fetch();
+    }
+    EXPECT_EQ(loop.times_begun("eval"), batches);
+  }
+}
+
 TEST(LoopSteps, InEveryStepOnlyALargeInputIsEvaluated) {
   for (const auto& [rows, evaluations] : {std::pair(200, 10), std::pair(1, 0)}) {
     Replay loop;

@@ -390,6 +390,30 @@ def test_an_agent_that_begins_to_act_through_its_training_line_changes_no_count(
     assert record(source)[1]["totals"]["samples"] == 12 * 8
 
 
+@pytest.mark.parametrize(("is_attack", "taken"), [(False, 0), (True, 1)])
+def test_of_two_passes_on_one_input_the_loss_is_the_one_at_the_kept_weights(
+    record, is_attack, taken
+):
+    source = f"""
+        for inputs in torch.randn(10, 8, 4):
+            inputs = inputs.clone().requires_grad_({is_attack})
+            moved = inputs if {is_attack} else model.weight
+            first = model(inputs).square().mean()
+            first.backward()
+            moved.data += (shift := moved.grad.sign())
+            optimizer.zero_grad()
+            second = model(inputs).square().mean()
+            second.backward()
+            moved.data -= shift
+            optimizer.step()
+            optimizer.zero_grad()
+            print((first, second)[{taken}].item())
+    """
+    done, report = record(source)
+    assert report["curves"]["loss"]["last"] == pytest.approx(float(done.stdout.split()[-1]))
+    assert (report["steps"], report["totals"]["samples"]) == (10, 80)
+
+
 def test_updates_inside_the_backward_pass_are_one_step(record):
     source = """
         del optimizer
