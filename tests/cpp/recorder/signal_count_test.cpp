@@ -15,18 +15,19 @@ TEST(SignalCount, AHandlerIsStillCalledOnceWithItsDetailsAndFlags) {
   struct sigaction own{};
   own.sa_flags = SA_SIGINFO | SA_RESTART;
   own.sa_sigaction = [](int, siginfo_t* details, void*) {
-    handled_value = handled_value + details->si_signo;
+    handled_value = handled_value + details->si_value.sival_int;
   };
   struct sigaction usual{};
   ::sigaction(number, &own, &usual);
   const std::int64_t before = signals_counted();
   start_counting_signals();
   start_counting_signals();
-  ::pthread_kill(::pthread_self(), number);  // ThreadSanitizer delays one that is queued.
+  ::pthread_sigqueue(::pthread_self(), number, {.sival_int = 7});
+  ::usleep(1);  // ThreadSanitizer holds a queued signal until a call that may block.
   struct sigaction counting{};
   ::sigaction(number, &usual, &counting);
 
-  EXPECT_EQ(handled_value, number);
+  EXPECT_EQ(handled_value, 7);
   EXPECT_EQ(signals_counted() - before, 1);
   EXPECT_EQ(counting.sa_flags & own.sa_flags, own.sa_flags);
 }
