@@ -22,6 +22,11 @@ bool is_in_training_mode(nb::handle module) {
   return nb::getattr(module, training, Py_True).is(Py_True);
 }
 
+bool is_constant_tensor(nb::handle object) {
+  static const nb::handle requires_grad = interned("requires_grad");
+  return shape_of(object) && nb::getattr(object, requires_grad).is(Py_False);
+}
+
 // The instruction that has called `Module.__call__`.
 detail::Identity calling_instruction() {
   static const nb::handle instruction = interned("f_lasti");
@@ -62,8 +67,8 @@ PyObject* TorchLoop::fetch(const Call& call, bool starts_pass) {
     catch_up();
     check_update_goes_on();
     dataset = nb::getattr(call.objects[0], starts_pass ? of_loader : of_iterator, Py_None).ptr();
-    tracker_.begin_fetch({address_of(dataset), is_grad_enabled(), models_are_in_eval_mode()},
-                         starts_pass);
+    tracker_.begin_fetch(
+        {address_of(dataset), is_grad_enabled(), models_are_in_eval_mode(), starts_pass});
   });
   if (!is_timed) return call.make();
   loop_.is_busy = true;
@@ -169,8 +174,8 @@ bool TorchLoop::read_training_call(Model& model, const Call& call, detail::Forwa
     return false;
   }
   if (tracker_.wants_call_site() && !tape_) fact.call_site = call_site(frames_of_forward);
-  if (tracker_.wants_details() && call.positional() > 0 && shape_of(call.objects[0]))
-    fact.is_input_constant = nb::getattr(call.objects[0], "requires_grad").is(Py_False);
+  fact.is_input_constant =
+      tracker_.wants_details() && call.positional() > 0 && is_constant_tensor(call.objects[0]);
   input.weak_module = model.weak_module;
   if (tracker_.asked.counts) return false;
   bool is_on_trial = false;

@@ -13,7 +13,7 @@ constexpr std::size_t most_remembered = 64;
 
 }  // namespace
 
-bool Evaluations::after(const Fetch& fact, std::int64_t steps, bool evaluating, bool starts_pass) {
+bool Evaluations::after(const Fetch& fact, std::int64_t steps, bool evaluating) {
   if (evaluating || in_step_.size() > most_remembered) in_step_.clear();
   if (std::exchange(steps_at_fetch_, steps) != steps) {
     if (trained_on_.size() > most_remembered) trained_on_.clear();
@@ -25,7 +25,7 @@ bool Evaluations::after(const Fetch& fact, std::int64_t steps, bool evaluating, 
   const bool is_held_out =
       !has(trained_on_, last_) && (last_ == evaluated_ || !fact.with_gradients);
   // A script may make its next epoch's iterator before it goes back to training mode.
-  const bool may_train = starts_pass && !evaluating && has(trained_on_, last_);
+  const bool may_train = fact.starts_pass && !evaluating && has(trained_on_, last_);
   if ((fact.models_in_eval_mode && !may_train) || is_held_out) return true;
   insert(in_step_, last_);
   return false;

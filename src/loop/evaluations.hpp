@@ -11,7 +11,7 @@ namespace stepwatch::detail {
 /// on, until it trains again. Each call returns whether the loop is evaluating after that fact.
 class Evaluations {
  public:
-  bool after(const Fetch& fact, std::int64_t steps, bool evaluating, bool starts_pass);
+  bool after(const Fetch& fact, std::int64_t steps, bool evaluating);
   bool after(const Forward& fact, std::int64_t steps, bool evaluating, const MicroBatches& batches);
 
   /// The models called with gradients have been back-propagated through, or will not be.

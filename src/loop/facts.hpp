@@ -27,6 +27,7 @@ struct Fetch {
   bool with_gradients = true;
   /// Each model that is trained in training mode has been put in eval mode.
   bool models_in_eval_mode = false;
+  bool starts_pass = false;  ///< It makes an iterator, and fetches no batch.
 };
 
 /// A call of a module with weights, from outside any other.

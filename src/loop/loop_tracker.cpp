@@ -136,12 +136,12 @@ void LoopTracker::note_work() {
   ends_.note_work();
 }
 
-void LoopTracker::begin_fetch(const Fetch& fact, bool starts_pass) {
+void LoopTracker::begin_fetch(const Fetch& fact) {
   end_turn();
   dataset_ = fact.dataset;
   // A script may look at a batch before it trains.
-  if (starts_pass && output_ == nullptr) batches_.drop_fetches();
-  const bool evaluates = evaluations_.after(fact, all_steps_, is_evaluating_, starts_pass);
+  if (fact.starts_pass && output_ == nullptr) batches_.drop_fetches();
+  const bool evaluates = evaluations_.after(fact, all_steps_, is_evaluating_);
   evaluates ? set_evaluating(true) : end_evaluation();
   begin_phase(OpenPhases::data);
 }

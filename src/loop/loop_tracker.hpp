@@ -50,8 +50,7 @@ class LoopTracker {
   void log(std::span<const Extra> values);
 
   // What hooks see.
-  /// With `starts_pass`, it makes an iterator and fetches no batch.
-  void begin_fetch(const Fetch& fact, bool starts_pass = false);
+  void begin_fetch(const Fetch& fact);
   void end_fetch() { end_phase(OpenPhases::data); }
   void fetched(std::optional<std::int64_t> samples);
   void begin_forward(const Forward& fact);

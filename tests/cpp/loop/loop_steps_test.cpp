@@ -144,7 +144,8 @@ TEST(LoopSteps, TheTrainingDataIsEvaluatedOnlyIfABatchOfItIsFetchedInEvalMode) {
       loop.plain_steps(1);
     }
     for (int fetch = 0; fetch <= batches; ++fetch) {
-      loop.tracker.begin_fetch({.dataset = 1, .models_in_eval_mode = true}, fetch == 0);
+      loop.tracker.begin_fetch(
+          {.dataset = 1, .models_in_eval_mode = true, .starts_pass = fetch == 0});
       loop.tracker.end_fetch();
     }
     EXPECT_EQ(loop.times_begun("eval"), batches);
