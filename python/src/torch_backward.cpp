@@ -164,7 +164,9 @@ void TorchLoop::note_backward(detail::Backward&& fact, nb::handle loss,
     });
   }
   fact.was_cleared = tracker_.has_passes() && had_gradient_ && !weight_has_gradient();
+  const detail::Identity site = fact.call_site;
   tracker_.begin_backward(std::move(fact));
+  if (tracker_.is_in_first_steps() && tracker_.loss_site() == site) ask("note_loss_line");
 }
 
 PyObject* TorchLoop::backward(const Call& call) {

@@ -96,6 +96,8 @@ class LoopTracker {
   }
   Identity lead_model() const { return batches_.lead(); }
   bool has_passes() const { return !batches_.empty(); }
+  /// Of the first backward pass that is a part of the next update's loss.
+  Identity loss_site() const { return batches_.first_site(); }
   bool is_updating() const { return update_depth_ > 0; }
   /// Whether the next backward pass is of new weights with a new optimizer, as in a sweep.
   bool begins_other_training() const;

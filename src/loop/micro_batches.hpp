@@ -41,7 +41,8 @@ class MicroBatches {
   /// The micro-batches without an update that came from where the last trained one did.
   std::int64_t left_from_training_line() const;
   std::int64_t fetches() const { return fetches_; }
-  /// Where the last backward pass came from; 0 if that is not known.
+  /// Where the first and the last backward pass came from; 0 if that is not known.
+  Identity first_site() const { return empty() ? 0 : passes_.front().fact.call_site; }
   Identity last_site() const { return empty() ? 0 : passes_.back().fact.call_site; }
   bool has_fetched_since_lead() const { return fetches_ > fetches_at_lead_; }
 

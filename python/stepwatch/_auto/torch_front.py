@@ -48,7 +48,7 @@ class Front:
         # By the module's id, since a module need have no hash. A value goes with its module.
         self._counters: dict[int, tuple[BatchCounter, int | None]] = {}
         self._optimizers: list[tuple[weakref.ref[Any], int]] = []
-        self._first_line = ""
+        self._loss_line = ""
         self._missing_loss: NameError | None = None
 
     def open(self) -> None:
@@ -65,7 +65,7 @@ class Front:
         recording.end_training()
         counts = [count for each, _ in optimizers if (count := _steps_done(each)) is not None]
         recording.on_first_steps = self._introduce
-        self._first_line = line_of(script_frame())
+        self.note_loss_line()
         recording.open(
             max(counts, default=None),
             # It takes a step to learn which of several optimizers end one.
@@ -74,6 +74,9 @@ class Front:
         )
         if self.step_name not in ("", "backward"):
             self.native.choose_optimizer(_identity(variable(self.step_name)))
+
+    def note_loss_line(self) -> None:
+        self._loss_line = line_of(script_frame())
 
     def describe(self, module: nn.Module) -> Model:
         # A wrapper's own pass waits for other ranks, so the model is the module inside it.
@@ -190,7 +193,7 @@ class Front:
         step = f"an update by {' and '.join(sorted(names.values()))}" if names else "an update"
         if self.step_name == "backward" or not self._optimizers:
             step = "a backward pass"
-        loss = self.loss_name or f"what is back-propagated at {self._first_line}"
+        loss = self.loss_name or f"what is back-propagated at {self._loss_line}"
         if are_numbered:
             loss = "loss_1, loss_2 and so on, one for each optimizer"
         elif not has_loss:

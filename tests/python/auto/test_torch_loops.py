@@ -247,7 +247,7 @@ def test_an_optimizer_for_each_epoch_makes_one_training_and_no_late_step(record,
 
 @pytest.mark.parametrize(("is_attack", "taken"), [(False, 0), (True, 1)])
 def test_of_two_passes_on_one_input_the_loss_is_the_one_at_the_kept_weights(
-    record, is_attack, taken
+    record, tmp_path, is_attack, taken
 ):
     source = f"""
         for inputs in torch.randn(10, 8, 4):
@@ -267,6 +267,9 @@ def test_of_two_passes_on_one_input_the_loss_is_the_one_at_the_kept_weights(
     done, report = record(source)
     assert report["curves"]["loss"]["last"] == pytest.approx(float(done.stdout.split()[-1]))
     assert (report["steps"], report["totals"]["samples"]) == (10, 80)
+    lines = (tmp_path / "train.py").read_text().splitlines()
+    line = lines.index(f"    {('first', 'second')[taken]}.backward()") + 1
+    assert f"back-propagated at train.py:{line};" in done.stderr
 
 
 def test_updates_inside_the_backward_pass_are_one_step(record):
