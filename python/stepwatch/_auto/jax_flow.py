@@ -24,7 +24,8 @@ class Gradient:
     sources: int
     divisor: float
     losses: int  # How often the loss is evaluated in a call.
-    steps: int = 1  # How often the weights are updated in between, by a scan.
+    version: int  # The bit of weights that an earlier gradient has moved, or 0.
+    steps: int = 1  # How often the weights are updated in between.
     is_certain: bool = True  # False in a branch, or a loop of unknown length.
 
 
@@ -74,6 +75,7 @@ class Flow:
         self.carried = 0  # The arguments that a scan with a gradient changes from turn to turn.
         self._devices = devices
         self._bits = len(self.arguments)
+        self._moved: dict[tuple[int, ...], tuple[int, list[Value]]] = {}  # By the values' ids.
         given = [self._argument(bit_of(i), each) for i, each in enumerate(self.arguments)]
         self.results = self._run(program, given)
 
@@ -101,11 +103,12 @@ class Flow:
         return [self._read(atom) for atom in inner.outvars]
 
     def _differentiate(self, mark: jax_marks.LossMark, variable: Any, loss: Value) -> None:
-        weights = 0
-        for weight in map(self._read, mark.weights):
+        weights, values = 0, [self._read(weight) for weight in mark.weights]
+        for weight in values:
             weights |= weight.versions or weight.sources
+        version = self._version_of([each for each in values if each.sources & GRADIENT])
         gradient = Gradient(
-            mark, weights & ~GRADIENT, loss.sources, loss.divisor, size_of(variable)
+            mark, weights & ~GRADIENT, loss.sources, loss.divisor, size_of(variable), version
         )
         self.gradients.append(gradient)
         if loss.scaled and not loss.scaled[1] & weights:
@@ -113,6 +116,18 @@ class Flow:
             loss.terms = Terms({(gradient, loss.scaled[1]): 1}, 1)
         else:
             loss.terms = Terms({gradient: 1}, 1)
+
+    def _version_of(self, moved: list[Value]) -> int:
+        """Gives the weights a bit of their own, which shows in whatever is made from them."""
+        if not moved:
+            return 0
+        key = tuple(map(id, moved))
+        if key not in self._moved:
+            self._moved[key] = (bit := bit_of(self._bits)), moved
+            self._bits += 1
+            for weight in moved:
+                weight.versions |= bit
+        return self._moved[key][0]
 
     def _apply(self, equation: Any, given: list[Value]) -> list[Value]:
         name, count = equation.primitive.name, len(equation.outvars)

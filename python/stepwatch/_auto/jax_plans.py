@@ -78,7 +78,7 @@ def is_named_evaluation(name: str) -> bool:
 def plan_arguments(program: Program, call: Call) -> tuple[Plan, Field | None]:
     """The part of the plan that is needed before the call, and the batch."""
     plan = Plan(updates=program.updates, period=program.period or 1)
-    if program.steps > 1:
+    if program.steps > 1 and not setting("step"):
         steps, rest = divmod(program.steps, plan.period)
         plan.steps, plan.period = 1 if rest or steps > _MOST_STEPS_IN_A_CALL else steps, 1
     batch = _find_batch(program, call)

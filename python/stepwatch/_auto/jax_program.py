@@ -114,20 +114,20 @@ def read_training(program: Any, devices: dict[Any, int]) -> Program:
     gradients = trained or flow.gradients
     read = Program(updates=bool(trained), timed=timed_result(program))
     is_certain = bool(gradients) and all(each.is_certain for each in gradients)
+    kept = 0  # Moved weights that the results go on from, as in a Python loop over steps.
+    for result in flow.results:
+        kept |= result.versions
+    groups = _by_model(gradients, (bit_of(len(flow.arguments)) - 1) & (updated or -1), kept)
+    unrolled = [group for group in groups if _add_up_steps(group, kept)]
     read.steps = min(each.steps for each in gradients) if is_certain else 1
-    by_model: dict[int, list[Gradient]] = {}
-    for gradient in gradients:
-        shapes = [shape_of(weight) for weight in gradient.mark.weights]
-        own = gradient.weights & (bit_of(len(flow.arguments)) - 1) & (updated or -1)
-        by_model.setdefault(own or identity_of("", shapes), []).append(gradient)
-    for group in by_model.values():
+    for group in groups:
         mark, weights = group[0].mark, _arguments_in(group[0].weights, flow)
         identity = identity_of(mark.function, [shape_of(weight) for weight in mark.weights])
         while any(identity == model.identity for model in read.models):
             identity //= 2
         largest = max(weights, key=lambda i: size_of(flow.arguments[i]), default=None)
         # Sharpness-aware training takes a second gradient, at weights that the first has moved.
-        first = [each for each in group if not each.sources & GRADIENT] or group
+        first = [x for x in group if x.version & kept or not x.sources & GRADIENT] or group
         losses = (_find_loss(flow, program, each, returned) for each in (group, first))
         loss = next(filter(None, losses), None) if is_certain else None
         read.models.append(Model(identity, largest, loss, group[0].divisor or 1))
@@ -145,7 +145,8 @@ def read_training(program: Any, devices: dict[Any, int]) -> Program:
         bit = bit_of(i)
         repeats = flow.repeats.get(bit, 1) if is_certain else 1
         read.axes[i] = Data(i, flow.outer_axes.get(bit, 0), repeats, bool(bit & flow.looked_up))
-    if is_certain and not any(each.mark.is_mapped for each in gradients):
+    # All earlier batches reach a later step's loss through the weights, so its own is not known.
+    if is_certain and not unrolled and not any(each.mark.is_mapped for each in gradients):
         reaching, state = 0, returned | flow.carried
         for gradient in gradients:
             reaching |= gradient.sources
@@ -153,6 +154,30 @@ def read_training(program: Any, devices: dict[Any, int]) -> Program:
         read.data = [read.axes[i] for i in _arguments_in(reaching & ~state, flow)]
     _read_counters(read, flow, program)
     return read
+
+
+def _by_model(gradients: list[Gradient], arguments: int, kept: int) -> list[list[Gradient]]:
+    groups: dict[tuple[int, int], list[Gradient]] = {}
+    for gradient in gradients:
+        own = gradient.weights & arguments
+        if gradient.version & kept:  # These weights have taken in the optimizer's state.
+            own = next((earlier for earlier, _ in groups if earlier & own), own)
+        shapes = [] if own else [shape_of(weight) for weight in gradient.mark.weights]
+        groups.setdefault((own, identity_of("", shapes)), []).append(gradient)
+    return list(groups.values())
+
+
+def _add_up_steps(group: list[Gradient], kept: int) -> bool:
+    """Gives each gradient the steps of all that follow one another. False if none follows."""
+    steps: dict[int, int] = {}
+    for each in group:
+        if each.version & kept or not each.version:
+            steps[each.version] = min(each.steps, steps.get(each.version, each.steps))
+    if len(steps) < 2:
+        return False
+    for each in group:
+        each.steps = sum(steps.values())
+    return True
 
 
 def read_update(program: Any, devices: dict[Any, int], weights: int) -> Program | None:

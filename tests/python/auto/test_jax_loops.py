@@ -22,6 +22,7 @@ RARER = (
     *("static_mode", "scanned_steps_on_one_batch", "accumulated_eagerly", "micro_batches"),
     *("divided_micro_batches", "listed_micro_batches", "mapped", "mapped_with_own_losses"),
     *("shard_mapped", "frozen_weights", "drawn_from_a_data_set", "attacked", "gan"),
+    *("unrolled_steps", "unrolled_steps_with_the_first_loss", "unrolled_epochs"),
     *(
         "sharpness_aware",
         "with_rollouts",
@@ -111,6 +112,13 @@ def test_a_named_gradient_makes_a_step_of_each_call(tmp_path):
     run_loops("jax_loops.py", ["accumulated"], tmp_path, *flags)
     rows = rows_of(tmp_path / "run-accumulated")
     assert [(row.get("loss"), row.get("samples")) for row in rows] == [(None, None)] * 12
+
+
+def test_a_named_scan_makes_a_step_of_each_call(tmp_path):
+    name = "scanned_steps_on_one_batch"
+    printed, _ = run_loops("jax_loops.py", [name], tmp_path, "--step", "train")
+    losses = printed[name]["losses"][::3]
+    assert_recorded(tmp_path / f"run-{name}", printed[name] | {"losses": losses})
 
 
 def test_a_resume_goes_on_from_the_counter_in_the_state(tmp_path):

@@ -197,6 +197,35 @@ def scanned_steps_on_one_batch():
     return loop(train, [BATCHES[0]] * 2), wanted
 
 
+def unrolled_steps(reduce=jnp.stack, **changes):
+    @jax.jit
+    def train(state, batches):
+        (weights, speed), losses = state, []
+        for batch in batches:
+            loss, gradients = jax.value_and_grad(loss_of)(weights, batch)
+            speed = jax.tree.map(lambda old, new: 0 * old + new, speed, gradients)
+            weights = descend(weights, speed)
+            losses.append(loss)
+        return (weights, speed), reduce(losses)
+
+    state = loop(train, [BATCHES[:3], BATCHES[3:]], (start(), start()))
+    return state, truth(samples=None, **changes)
+
+
+def unrolled_steps_with_the_first_loss():
+    return unrolled_steps(lambda losses: losses[0], losses=[None] * STEPS)
+
+
+def unrolled_epochs():
+    @jax.jit
+    def train(weights, batches):
+        weights, first = jax.lax.scan(step, weights, batches)
+        weights, second = jax.lax.scan(step, weights, batches)
+        return weights, jnp.concatenate([first, second])
+
+    return loop(train, [BATCHES]), truth([*BATCHES, *BATCHES], samples=None)
+
+
 def micro_batches(divisor=1, reduce=lambda total, _: total / 2):
     @jax.jit
     def train(weights, parts):
