@@ -64,7 +64,10 @@ class JaxLoop {
   void begin(JaxCall& made, nb::object plan) {
     made.plan = std::move(plan);
     made.is_recorded = false;
-    if (!made.plan.is_none()) made.is_recorded = before(native<JaxPlan>(made.plan.ptr()), made);
+    if (made.plan.is_none()) return;
+    auto& own = native<JaxPlan>(made.plan.ptr());
+    own.read_counters(made.arguments);
+    made.is_recorded = before(own, made);
   }
 
   void end(JaxCall& made, nb::handle results) {

@@ -71,6 +71,7 @@ JaxPlan::JaxPlan(nb::handle plan, nb::object completion)
       begin_again(plan.attr("begin_again")),
       steps_(field_of<std::int64_t>(plan, "steps")),
       period_(field_of<std::int64_t>(plan, "period")),
+      gate_(plan.attr("gate")),
       batch_(plan.attr("batch")),
       outer_axes_(field_of<std::int64_t>(plan, "outer_axes")),
       repeats_(field_of<std::int64_t>(plan, "repeats")),
@@ -81,6 +82,11 @@ JaxPlan::JaxPlan(nb::handle plan, nb::object completion)
                       LeafPath(model.attr("loss")), LeafPath(model.attr("added_to")),
                       field_of<double>(model, "factor"), model.attr("parts")});
   }
+}
+
+void JaxPlan::read_counters(nb::handle arguments) {
+  static const nb::handle begin = interned("begin");
+  if (!gate_.is_none()) call_method(begin, {gate_, arguments});
 }
 
 void JaxPlan::read_batch(nb::handle arguments) {
@@ -178,7 +184,9 @@ detail::CallGradient JaxPlan::gradient_of(Model& model, NativeLoop& loop, nb::ha
 }
 
 detail::CallUpdate JaxPlan::update_of(NativeLoop& loop, nb::handle results, bool is_timed) {
+  static const nb::handle end = interned("end");
   detail::CallUpdate fact{steps_, period_};
+  fact.only_accumulates = !gate_.is_none() && call_method(end, {gate_, results}).is(Py_False);
   loop.attempt("the learning rate", [&] {
     if (learning_rate_) fact.learning_rate = read(loop, "lr", learning_rate_.in(results));
   });

@@ -48,7 +48,8 @@ class JaxPlan {
 
   JaxPlan(nb::handle plan, nb::object completion);
 
-  /// These two come before the call, which may delete the arguments that it is donated.
+  /// These three come before the call, which may delete the arguments that it is donated.
+  void read_counters(nb::handle arguments);
   void read_batch(nb::handle arguments);
   void read_sums(NativeLoop& loop, nb::handle arguments);
   /// Takes over what an incomplete plan has read.
@@ -76,6 +77,7 @@ class JaxPlan {
 
   const std::int64_t steps_;
   const std::int64_t period_;
+  const nb::object gate_;
   const LeafPath batch_;
   const std::int64_t outer_axes_;
   const std::int64_t repeats_;

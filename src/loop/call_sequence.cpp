@@ -47,6 +47,7 @@ void CallSequence::before_gradient(Identity model, bool has_same_weights, Identi
 
 void CallSequence::update(CallUpdate fact) {
   awaited_.reset();
+  if (fact.only_accumulates) return;
   if (fact.period > 1 && ++update_calls_ % fact.period != 0) return;
   steps_.update(std::move(fact));
 }

@@ -21,6 +21,7 @@ struct CallUpdate {
   std::int64_t period = 1;  ///< The optimizer makes one update of so many calls.
   Amount learning_rate{};
   Amount wait{};
+  bool only_accumulates = false;  ///< By the function's own counters.
 };
 
 /// With several models, as in a GAN, the update of the one that is updated most ends a step.

@@ -1,12 +1,13 @@
 """Follows a traced program's arguments and losses to its results, through calls and loops."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import jax_marks, jax_terms
+from . import jax_formulas, jax_marks, jax_terms
 from .jax_terms import Terms, size_of
-from .jax_value import GRADIENT, Value, mixed, result_of, shape_of
+from .jax_value import GRADIENT, Value, gate_of, mixed, result_of, shape_of
 
 _SUMS_OVER_DEVICES = {"psum", "psum2", "psum_invariant"}
 _CALLS = {
@@ -64,8 +65,9 @@ def bit_of(argument: int) -> int:
 
 
 class Flow:
-    def __init__(self, program: Any, devices: dict[Any, int]) -> None:
-        """`devices` has the size of an axis that the whole program is mapped over."""
+    def __init__(self, program: Any, devices: dict[Any, int], weights: int | None = None) -> None:
+        """`devices` has the size of an axis that the whole program is mapped over. With the place
+        of the `weights`, the program's other arrays are taken for gradients."""
         self.arguments: list[Any] = list(getattr(program, "jaxpr", program).invars)
         self.gradients: list[Gradient] = []
         self.values: dict[Any, Value] = {}
@@ -76,23 +78,32 @@ class Flow:
         self._devices = devices
         self._bits = len(self.arguments)
         self._moved: dict[tuple[int, ...], tuple[int, list[Value]]] = {}  # By the values' ids.
-        given = [self._argument(bit_of(i), each) for i, each in enumerate(self.arguments)]
+        given = [self._argument(i, weights not in (None, i)) for i in range(len(self.arguments))]
+        self._places = {id(value): place for place, value in enumerate(given)}
         self.results = self._run(program, given)
 
-    @staticmethod
-    def _argument(bit: int, variable: Any) -> Value:
+    def _argument(self, place: int, may_be_gradient: bool) -> Value:
+        bit, variable = bit_of(place), self.arguments[place]
         rows = frozenset([(bit, 0)] if shape_of(variable) else [])
-        return Value(bit, bit, rows, Terms({bit: 1}) if size_of(variable) == 1 else None)
+        if size_of(variable) != 1:
+            return Value(bit | GRADIENT * may_be_gradient, bit, rows)
+        formula = jax_formulas.of_argument(place, variable)
+        return Value(bit, bit, rows, Terms({bit: 1}), formula=formula)
+
+    @staticmethod
+    def _constant(value: Any, variable: Any) -> Value:
+        formula = jax_formulas.of_constant(value, variable)
+        return Value(terms=jax_terms.constant(value), formula=formula)
 
     def _read(self, atom: Any) -> Value:
         if hasattr(atom, "val"):
-            return Value(terms=jax_terms.constant(atom.val))
+            return self._constant(atom.val, atom)
         return self.values.get(atom) or Value()
 
     def _run(self, program: Any, given: Sequence[Value]) -> list[Value]:
         inner = getattr(program, "jaxpr", program)
         for variable, value in zip(inner.constvars, getattr(program, "consts", ()), strict=False):
-            self.values[variable] = Value(terms=jax_terms.constant(value))
+            self.values[variable] = self._constant(value, variable)
         self.values.update(zip(inner.invars, given, strict=True))
         for equation in inner.eqns:
             results = self._apply(equation, [self._read(atom) for atom in equation.invars])
@@ -145,7 +156,7 @@ class Flow:
         if name in ("optimization_barrier", "device_put", "pvary", "pbroadcast"):
             return given
         if name == "squeeze" and tuple(equation.params["dimensions"]) == (0,):
-            return [self._one_row(given[0], given[0].terms)]  # As `pmap` does on each device.
+            return [self._on_each_device(given[0], equation.outvars[0])]
         if name == "gather" and given[0].is_argument:
             self.looked_up |= given[1].sources
         if count == 1:
@@ -157,6 +168,14 @@ class Flow:
         for bit, axis in rows:
             self.outer_axes[bit] = max(axis, self.outer_axes.get(bit, 0))
         return Value(value.sources, value.versions, rows, terms)
+
+    def _on_each_device(self, value: Value, result: Any) -> Value:
+        """`pmap` gives each device one row. Its counters are the same on all."""
+        row = self._one_row(value, value.terms)
+        place, devices = self._places.get(id(value)), math.prod(self._devices.values())
+        if place is not None and shape_of(self.arguments[place]) == (devices,):
+            row.formula = jax_formulas.of_argument(place, result)
+        return row
 
     def _shard_map(self, equation: Any, given: list[Value]) -> list[Value]:
         outer, body = self._devices, equation.params["jaxpr"]
@@ -175,8 +194,12 @@ class Flow:
         for gradient in self.gradients[first:]:
             gradient.is_certain = False
         results = []
-        for cases in zip(*branches, strict=True):
-            results.append(value := mixed([given[0], *cases]))
+        for variable, *cases in zip(equation.outvars, *branches, strict=True):
+            operands = [given[0], *cases]
+            results.append(value := mixed(operands))
+            formulas = [each.formula for each in operands]
+            value.formula = jax_formulas.of_result("select_n", formulas, variable)
+            value.gate = gate_of("select_n", operands)
             for case in cases:
                 value.versions |= case.versions
             if all(case.terms == cases[0].terms for case in cases):

@@ -88,7 +88,8 @@ class Function(_core.JaxFunction):
         call = Call(self.name, self.parameters, tree, jax.tree_util.tree_leaves(tree))
         program = self._read(traced, call)
         if setting("step"):
-            program.period = 1
+            program.counters = program.counters if program.period else []
+            program.period, program.gate = 1, frozenset()
         plan, batch = plan_arguments(program, call)
         if not program.models and not program.updates:
             plan.applies_model = jax_program.applies_model(traced.program)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
+import jax
+import numpy as np
 from jax import tree_util
 
 Getter = Callable[[Any], Any]
@@ -17,6 +19,18 @@ Getter = Callable[[Any], Any]
 class Leaf(NamedTuple):
     getters: tuple[Getter, ...]  # Each is applied to what the one before it gave.
     keys: tuple[Any, ...]
+
+    def of(self, tree: Any) -> Any:
+        for getter in self.getters:
+            tree = getter(tree)
+        return tree
+
+
+def integer_in(leaf: Any) -> int:
+    """Waits for the device, unless the array is ready."""
+    part = leaf.addressable_data(0) if isinstance(leaf, jax.Array) else leaf
+    with jax.transfer_guard_device_to_host("allow"):
+        return int(np.asarray(part).flat[0])
 
 
 def _children(node: Any) -> list[tuple[Any, Any]]:

@@ -28,7 +28,8 @@ class PeriodMark:
     """An optimizer that applies one update in each `period` calls; 0 if that number varies."""
 
     period: int
-    calls: dict[Any, int]  # The calls so far are the sum of these variables times these factors.
+    # The sum of these variables times these factors is the calls so far; without a period, updates.
+    calls: dict[Any, int]
     starts_anew: bool  # That sum does so with each update, so it is no count of steps.
 
 

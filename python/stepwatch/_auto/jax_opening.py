@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
 from .. import _core
 from . import history
 from .jax_batches import Field
+from .jax_gates import tell_of_unknown_updates
+from .jax_leaves import integer_in
 from .jax_plans import Call, Plan
 from .jax_program import Program
 from .recording import guarded, recording
@@ -22,8 +23,8 @@ _is_described = False
 def begin_training(program: Program, plan: Plan, call: Call, batch: Field | None) -> None:
     """Comes before a call that is traced anew."""
     global _has_begun
-    if program.period == 0:
-        tell_of_varying_period()
+    if program.period == 0 and not program.gate:
+        tell_of_unknown_updates()
     if _has_begun or not program.models:
         return
     _has_begun = True
@@ -31,10 +32,6 @@ def begin_training(program: Program, plan: Plan, call: Call, batch: Field | None
     if done is None:
         history.note_load(None)  # The weights may have been loaded in a way that has no hook.
     _open(program, done, _spans_hosts(batch))
-
-
-def tell_of_varying_period() -> None:
-    recording.tell("period", "the micro-batches of an update vary, so each counts as a step")
 
 
 def begin_again(program: Program, plan: Plan, batch: Field | None) -> Callable[[Any], None]:
@@ -63,17 +60,14 @@ def _open(program: Program, calls_done: int | None, is_global: bool) -> None:
 
 @guarded("the count of steps in the state")
 def _calls_done(program: Program, plan: Plan, leaves: list[Any]) -> int | None:
-    """None unless the counters agree. It is the only time that a device is waited for."""
+    """None unless the counters agree. It waits for the device, once in a training."""
     if plan.steps * (program.period or 1) < program.steps:
         return None
-
-    def read(leaf: Any) -> int:
-        part = leaf.addressable_data(0) if isinstance(leaf, jax.Array) else leaf
-        with jax.transfer_guard_device_to_host("allow"):
-            return int(np.asarray(part).flat[0])
-
+    # The counters are of updates if the period varies, and otherwise of calls.
+    if bool(program.gate) != (program.period == 0):
+        return None
     counts = {
-        sum(factor * read(leaves[place]) for place, factor in counter.items())
+        sum(factor * integer_in(leaves[place]) for place, factor in counter.items())
         for counter in program.counters
     }
     return counts.pop() if len(counts) == 1 and min(counts) >= 0 else None
@@ -90,6 +84,8 @@ def describe(name: str, plan: Plan, loss: str) -> None:
         step = f"an update by the gradients of {name}"
     elif plan.steps > 1:
         step = f"each of the {plan.steps} updates in a call of {name}"
+    elif plan.gate:
+        step = f"an update, which only some calls of {name} make"
     elif plan.period > 1:
         step = f"{plan.period} calls of {name}"
     recording.on_first_steps = functools.partial(_introduce, step, loss, plan.steps)

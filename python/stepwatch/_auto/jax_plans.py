@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from .jax_batches import Field, choose_batch
+from .jax_gates import Gate
 from .jax_leaves import Leaf, leaf_at, named_results, words_of
 from .jax_losses import parts_of_loss
 from .jax_program import Data, Loss, Program
@@ -40,6 +41,7 @@ class Plan:
     updates: bool = False
     steps: int = 1
     period: int = 1
+    gate: Gate | None = None
     weights: Leaf | None = None
     new_weights: Leaf | None = None  # Among the results.
     batch: Leaf | None = None
@@ -81,6 +83,10 @@ def plan_arguments(program: Program, call: Call) -> tuple[Plan, Field | None]:
     if program.steps > 1 and not setting("step"):
         steps, rest = divmod(program.steps, plan.period)
         plan.steps, plan.period = 1 if rest or steps > _MOST_STEPS_IN_A_CALL else steps, 1
+    if program.gate:
+        needed = {place for formula, _ in program.gate for place in formula.arguments}
+        counters = {place: leaf_at(call.arguments, place) for place in needed}
+        plan.gate = Gate(program.gate, program.gate_counters, counters)
     batch = _find_batch(program, call)
     if batch:
         plan.batch = leaf_at(call.arguments, batch.data.argument)

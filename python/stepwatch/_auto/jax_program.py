@@ -1,7 +1,9 @@
 """What a traced program does for training. Arguments and results are numbered as flat leaves."""
 
 import dataclasses
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from . import jax_marks
 from .jax_flow import Flow, Gradient, bit_of, equations_of
+from .jax_formulas import Conditions, Formula
 from .jax_terms import ONE, Terms, size_of
 from .jax_value import GRADIENT, shape_of
 
@@ -49,6 +52,8 @@ class Program:
     updates: bool = False
     steps: int = 1
     period: int = 1  # The calls that the optimizer makes one update of; 0 if that varies.
+    gate: Conditions = frozenset()  # Unless these hold, a call only accumulates its gradient.
+    gate_counters: dict[int, Formula] = dataclasses.field(default_factory=dict)  # By result.
     data: list[Data] = dataclasses.field(default_factory=list)
     axes: dict[int, Data] = dataclasses.field(default_factory=dict)  # Of every argument.
     # Each is a count of the calls so far, as factors by argument.
@@ -153,6 +158,9 @@ def read_training(program: Any, devices: dict[Any, int]) -> Program:
             state |= gradient.weights
         read.data = [read.axes[i] for i in _arguments_in(reaching & ~state, flow)]
     _read_counters(read, flow, program)
+    if is_certain and read.steps == 1 and read.period <= 1:
+        weights_bits = functools.reduce(operator.or_, (each.weights for each in gradients))
+        _read_gate(read, flow, program, weights_bits & updated)
     return read
 
 
@@ -182,13 +190,32 @@ def _add_up_steps(group: list[Gradient], kept: int) -> bool:
 
 def read_update(program: Any, devices: dict[Any, int], weights: int) -> Program | None:
     """None unless the program returns the argument `weights` with another one added."""
-    flow = Flow(program, devices)
+    flow = Flow(program, devices, weights)
     bit = bit_of(weights)
     if not any(each.versions & bit and each.sources & ~bit for each in flow.results):
         return None
     read = Program(updates=True, timed=timed_result(program))
     _read_counters(read, flow, program)
+    if read.period == 0:  # Otherwise a gate on these weights may leave the others open.
+        _read_gate(read, flow, program, bit)
     return read
+
+
+def _read_gate(read: Program, flow: Flow, program: Any, weights: int) -> None:
+    """Finds conditions for a change of any weight, without which the gradient is put aside."""
+    results = zip(flow.results, _results_of(program), strict=True)
+    moved = [(value, shape_of(each)) for value, each in results if value.sources & GRADIENT]
+    new = [(value.gate, shape) for value, shape in moved if value.versions & weights]
+    gate = frozenset.intersection(*(each for each, _ in new)) if new else frozenset()
+    largest = max((shape for _, shape in new), key=math.prod, default=())
+    is_put_aside = any(shape == largest and not gate <= value.gate for value, shape in moved)
+    needed = frozenset[int]().union(*(formula.arguments for formula, _ in gate))
+    if needed and is_put_aside:
+        read.gate = gate
+        formulas = {i: each.formula for i, each in enumerate(flow.results) if each.formula}
+        read.gate_counters = {
+            i: each for i, each in formulas.items() if each.arguments and each.arguments <= needed
+        }
 
 
 def _find_loss(flow: Flow, program: Any, group: list[Gradient], returned: int) -> Loss | None:

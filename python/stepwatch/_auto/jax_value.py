@@ -7,7 +7,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from . import jax_terms
+from . import jax_formulas, jax_terms
+from .jax_formulas import Conditions, Formula
 from .jax_terms import Terms, size_of
 
 GRADIENT = 1  # The bit of all that comes from a backward pass.
@@ -31,6 +32,8 @@ class Value:
     is_sum: bool = False  # Of an array's elements, or over devices.
     divisor: float = 1  # It is one number divided by this constant; 0 for a traced divisor.
     scaled: "tuple[Value, int] | None" = None  # It is that value times the argument of that bit.
+    formula: Formula | None = None
+    gate: Conditions = frozenset()  # Unless these hold, nothing of a gradient is in it.
 
     @property
     def is_argument(self) -> bool:
@@ -48,13 +51,27 @@ def mixed(values: Sequence[Value], sources: int = 0) -> Value:
     return Value(sources)
 
 
+def gate_of(operation: str, given: Sequence[Value]) -> Conditions:
+    moved = [place for place, operand in enumerate(given) if operand.sources & GRADIENT]
+    if not moved:
+        return frozenset()
+    gate = frozenset.intersection(*(given[place].gate for place in moved))
+    if len(moved) == 1 and operation == "select_n" and (which := given[0].formula):
+        return gate | {(which, moved[0] - 1)}
+    factor = given[1 - moved[0]].formula if operation == "mul" else None
+    return gate | {(factor.flag, 1)} if factor and factor.flag else gate
+
+
 def result_of(equation: Any, given: Sequence[Value]) -> Value:
     """For a primitive with one result."""
     name, shape = equation.primitive.name, shape_of(equation.outvars[0])
     shapes = [shape_of(operand) for operand in equation.invars]
+    formula = jax_formulas.of_result(name, [x.formula for x in given], equation.outvars[0])
     if name in _COPIES and shapes == [shape]:
-        return given[0]
-    value = Value(is_sum=name == "reduce_sum")
+        return dataclasses.replace(given[0], formula=formula) if formula else given[0]
+    if name in _COPIES and name != "all_gather" and given:
+        formula = given[0].formula
+    value = Value(is_sum=name == "reduce_sum", formula=formula, gate=gate_of(name, given))
     for place, operand in enumerate(given):
         if operand.is_argument and _rules_out_batch(equation, place, shapes[place], shape):
             continue

@@ -98,6 +98,13 @@ TEST_F(CallSequenceTest, AnOptimizersPeriodGoesOnAfterAResume) {
   EXPECT_EQ(lines, (Lines{"1 of 8 loss=1", "1 of 24 loss=4"}));
 }
 
+TEST_F(CallSequenceTest, ACallThatOnlyAccumulatesIsAPartOfTheNextUpdate) {
+  for (const double loss : {1, 2, 4, 6, 9})
+    train(1, loss, {.only_accumulates = loss != 1 && loss != 6});
+  calls.finish();
+  EXPECT_EQ(lines, (Lines{"1 of 8 loss=1", "1 of 24 loss=4"}));
+}
+
 TEST_F(CallSequenceTest, GradientsOfTheSameWeightsAreOneStep) {
   for (const double loss : {2, 6}) {
     differentiate(loss, false);

@@ -12,6 +12,7 @@ LOOPS = [
     *("linen_language_model", "pickled_whole"),
     *("apply_every", "multi_steps", "multi_steps_apart", "frozen_group"),
     *("apply_every_outside_jit", "multi_steps_outside_jit"),
+    *("multi_steps_scheduled", "multi_steps_scheduled_apart"),
     *("grain_datasets", "grain_loader", "torch_loader"),
     *("keras_fit", "keras_in_executions", "keras_accumulating", "keras_scaling", "keras_on_torch"),
 ]

@@ -4,7 +4,7 @@ import sys
 from types import FrameType
 from typing import Any
 
-from .. import jax_marks, jax_opening
+from .. import jax_gates, jax_marks, jax_opening
 from ..adapter import Adapter
 
 adapter = Adapter("optax")
@@ -16,15 +16,18 @@ def _note_period(period: int, counters: list[tuple[Any, int]], starts_anew: bool
     elif period:
         jax_opening.calls.set_outer_period(period)
     else:
-        jax_opening.tell_of_varying_period()
+        jax_gates.tell_of_unknown_updates()
 
 
 def _before_update(optimizer: Any, /, updates: Any, state: Any, *_: Any, **__: Any) -> None:
     schedule = optimizer._every_k_schedule
     # A constant is kept as a lambda of the class's own. The script's schedule is not called.
     is_constant = getattr(schedule, "__qualname__", "").startswith("MultiSteps.__init__")
-    period = schedule(0) if is_constant else 0
-    _note_period(period, [(state.mini_step, 1), (state.gradient_step, period)])
+    if is_constant:
+        period = schedule(0)
+        _note_period(period, [(state.mini_step, 1), (state.gradient_step, period)])
+    else:
+        _note_period(0, [(state.gradient_step, 1)])
 
 
 def _before_new_state(*_: Any, **fields: Any) -> None:

@@ -117,10 +117,16 @@ def equinox():
     return eqx.tree_deserialise_leaves("weights.eqx", start()), truth(checkpoint=1)
 
 
-def multi_steps(is_one_function=True, by_closure=False, is_compiled=True):
+def multi_steps(is_one_function=True, by_closure=False, is_compiled=True, is_scheduled=False):
     import optax
 
-    optimizer = optax.MultiSteps(optax.inject_hyperparams(optax.sgd)(0.1), 2)
+    every, batches = 2, BATCHES.reshape(-1, 4, 3)
+    if is_scheduled:
+        rising = optax.piecewise_constant_schedule(1, {2: 2, 4: 2})
+        every = lambda updates: rising(updates).astype("int32")  # noqa: E731
+        parts = (1, 1, 2, 2, 4, 4)
+        batches = [x for batch, n in zip(BATCHES, parts, strict=True) for x in np.split(batch, n)]
+    optimizer = optax.MultiSteps(optax.inject_hyperparams(optax.sgd)(0.1), every)
     if by_closure:
         optimizer = optax.chain(
             optax.scale(0.5), optax.inject_hyperparams(optax.sgd)(0.1), optax.apply_every(2)
@@ -138,7 +144,7 @@ def multi_steps(is_one_function=True, by_closure=False, is_compiled=True):
         return apply(*both, gradients), loss
 
     train = jax.jit(train) if is_one_function else train
-    both = loop(train, BATCHES.reshape(-1, 4, 3), (start(), optimizer.init(start())))
+    both = loop(train, batches, (start(), optimizer.init(start())))
     return both[0], truth(lr=0.1 if is_one_function else None)
 
 
@@ -148,6 +154,14 @@ def apply_every():
 
 def multi_steps_apart():
     return multi_steps(False)
+
+
+def multi_steps_scheduled():
+    return multi_steps(is_scheduled=True)
+
+
+def multi_steps_scheduled_apart():
+    return multi_steps(False, is_scheduled=True)
 
 
 def multi_steps_outside_jit():

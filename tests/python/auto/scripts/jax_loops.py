@@ -261,6 +261,65 @@ def accumulated_eagerly():
     return accumulated(jax.value_and_grad(loss_of), descend)
 
 
+def put_aside(state, batch, choose, axis=None):
+    """Every second call updates."""
+    weights, total, calls = state
+    loss, gradients = jax.value_and_grad(loss_of)(weights, batch)
+    gradients = jax.lax.pmean(gradients, axis) if axis else gradients
+    total = jax.tree.map(lambda old, new: old + new / 2, total, gradients)
+    updated = descend(weights, total), jax.tree.map(jnp.zeros_like, total)
+    return (*choose(calls, updated, (weights, total)), calls + 1), loss
+
+
+def by_cond(calls, updated, waiting):
+    return jax.lax.cond((calls + 1) % 2 == 0, lambda: updated, lambda: waiting)
+
+
+def by_where(calls, updated, waiting):
+    return jax.tree.map(lambda new, old: jnp.where(calls % 2 < 1, old, new), updated, waiting)
+
+
+def accumulated_by_cond(choose=by_cond):
+    train = jax.jit(functools.partial(put_aside, choose=choose), donate_argnums=0)
+    return loop(train, BATCHES.reshape(-1, 4, 3), (start(), start(), jnp.array(0))), truth()
+
+
+def accumulated_by_where():
+    return accumulated_by_cond(by_where)
+
+
+def accumulated_by_the_loops_count():
+    train = jax.jit(lambda both, calls, batch: put_aside((*both, calls), batch, by_cond))
+    both = start(), start()
+    for calls, batch in enumerate(BATCHES.reshape(-1, 4, 3)):
+        both = train(both, calls, batch)[0][:2]
+    return both, truth()
+
+
+def accumulated_and_mapped():
+    train = jax.pmap(functools.partial(put_aside, choose=by_cond, axis="d"), "d")
+    state = jax.tree.map(lambda each: np.stack([each] * 2), (start(), start(), jnp.array(0)))
+    return loop(train, BATCHES.reshape(-1, 2, 2, 3), state), truth()
+
+
+def partly_frozen_at_first():
+    """One weight waits for a counter, and the rate starts at 0. Each call is still a step."""
+
+    @jax.jit
+    def train(state, batch):
+        weights, _, calls = state
+        loss, slope = jax.value_and_grad(loss_of)(weights, batch)
+        moves = {"w": jnp.where(calls < 3, 0, slope["w"]), "b": slope["b"]}
+        moves = jax.tree.map(lambda each: each * (calls / 6), moves)
+        return (descend(weights, moves), slope, calls + 1), loss
+
+    state, losses = (start(), start(), jnp.array(0)), []
+    for batch in BATCHES:
+        state, loss = train(state, batch)
+        losses.append(float(loss))
+    return state, truth(losses=losses)
+
+
 def mapped(shares=True):
     def train(weights, batch):
         loss, gradients = jax.value_and_grad(loss_of)(weights, batch)
