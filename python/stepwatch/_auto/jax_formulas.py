@@ -26,6 +26,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "clamp": lambda least, number, most: min(max(least, number), most),
     "select_n": lambda which, *cases: cases[which],
     "convert_element_type": lambda number: number,
+    "nonzero": bool,
 }
 
 
@@ -86,6 +87,10 @@ def of_argument(place: int, variable: Any) -> Formula | None:
 def of_constant(value: Any, variable: Any) -> Formula | None:
     dtype, terms = _dtype_of(variable), constant(value)
     return None if dtype is None or not terms else _formula("constant", (), dtype, terms.constant)
+
+
+def nonzero(factor: Formula) -> Formula:
+    return factor.flag or _formula("nonzero", (factor,), np.dtype(bool))
 
 
 def of_result(operation: str, operands: Sequence[Formula | None], variable: Any) -> Formula | None:

@@ -201,16 +201,23 @@ def read_update(program: Any, devices: dict[Any, int], weights: int) -> Program 
     return read
 
 
+def _on_counters(conditions: Conditions) -> Conditions:
+    return frozenset(each for each in conditions if each[0].arguments)
+
+
 def _read_gate(read: Program, flow: Flow, program: Any, weights: int) -> None:
     """Finds conditions for a change of any weight, without which the gradient is put aside."""
     results = zip(flow.results, _results_of(program), strict=True)
     moved = [(value, shape_of(each)) for value, each in results if value.sources & GRADIENT]
     new = [(value.gate, shape) for value, shape in moved if value.versions & weights]
-    gate = frozenset.intersection(*(each for each, _ in new)) if new else frozenset()
-    largest = max((shape for _, shape in new), key=math.prod, default=())
-    is_put_aside = any(shape == largest and not gate <= value.gate for value, shape in moved)
-    needed = frozenset[int]().union(*(formula.arguments for formula, _ in gate))
-    if needed and is_put_aside:
+    shared = frozenset.intersection(*(each for each, _ in new)) if new else frozenset()
+    shared = _on_counters(shared)
+    chosen = frozenset(each for each in shared if each[0].operation != "nonzero")
+    gate, largest = chosen or shared, max((shape for _, shape in new), key=math.prod, default=())
+    sums = [value for value, shape in moved if shape == largest and not gate <= value.gate]
+    # A rate of 0 is a schedule's, unless a counter also clears a sum of gradients.
+    if sums and (chosen or any(_on_counters(each.gate) for each in sums)):
+        needed = frozenset[int]().union(*(formula.arguments for formula, _ in gate))
         read.gate = gate
         formulas = {i: each.formula for i, each in enumerate(flow.results) if each.formula}
         read.gate_counters = {

@@ -59,7 +59,7 @@ def gate_of(operation: str, given: Sequence[Value]) -> Conditions:
     if len(moved) == 1 and operation == "select_n" and (which := given[0].formula):
         return gate | {(which, moved[0] - 1)}
     factor = given[1 - moved[0]].formula if operation == "mul" else None
-    return gate | {(factor.flag, 1)} if factor and factor.flag else gate
+    return gate | {(jax_formulas.nonzero(factor), 1)} if factor and factor.arguments else gate
 
 
 def result_of(equation: Any, given: Sequence[Value]) -> Value:

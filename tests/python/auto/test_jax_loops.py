@@ -24,7 +24,7 @@ RARER = (
     *("shard_mapped", "frozen_weights", "drawn_from_a_data_set", "attacked", "gan"),
     *("unrolled_steps", "unrolled_steps_with_the_first_loss", "unrolled_epochs"),
     *("accumulated_by_cond", "accumulated_by_where", "accumulated_by_the_loops_count"),
-    *("accumulated_and_mapped", "partly_frozen_at_first"),
+    *("accumulated_and_mapped", "accumulated_by_its_rate", "partly_frozen_at_first"),
     *(
         "sharpness_aware",
         "with_rollouts",

@@ -288,6 +288,19 @@ def accumulated_by_where():
     return accumulated_by_cond(by_where)
 
 
+def accumulated_by_its_rate():
+    @jax.jit
+    def train(state, batch):
+        weights, total, calls = state
+        loss, gradients = jax.value_and_grad(loss_of)(weights, batch)
+        total, rate = jax.tree.map(jnp.add, total, gradients), jnp.where(calls % 2, 0.5, 0.0)
+        weights = descend(weights, jax.tree.map(lambda each: rate * each, total))
+        total = jax.tree.map(lambda each: jnp.where(calls % 2, 0, each), total)
+        return (weights, total, calls + 1), loss
+
+    return loop(train, BATCHES.reshape(-1, 4, 3), (start(), start(), jnp.array(0))), truth()
+
+
 def accumulated_by_the_loops_count():
     train = jax.jit(lambda both, calls, batch: put_aside((*both, calls), batch, by_cond))
     both = start(), start()
