@@ -172,6 +172,7 @@ class Flow:
     def _on_each_device(self, value: Value, result: Any) -> Value:
         """`pmap` gives each device one row. Its counters are the same on all."""
         row = self._one_row(value, value.terms)
+        row.formula = value.formula
         place, devices = self._places.get(id(value)), math.prod(self._devices.values())
         if place is not None and shape_of(self.arguments[place]) == (devices,):
             row.formula = jax_formulas.of_argument(place, result)
